@@ -1,0 +1,5 @@
+"""The ops that the benchmark knows, by name. Those that take longest to build come last."""
+
+from . import store_cache
+
+OPS = {op.name: op for op in (store_cache.OP,)}

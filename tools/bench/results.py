@@ -1,0 +1,77 @@
+"""The benchmark's JSON file.
+
+A cell is one case in one section, with a result per contender. Merging replaces whole cells, so
+the two sides of a ratio always come from the same run.
+"""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TypedDict
+
+KJIT = "kjit"
+SGLANG = "sglang"
+SGLANG_FAST = "sglang_fast"
+TORCH = "torch"
+LIMIT = "limit"
+PEERS = (SGLANG, SGLANG_FAST, TORCH)
+CONTENDERS = (KJIT, *PEERS, LIMIT)
+
+SECTIONS = {
+    "kernel": "kernel time, back to back",
+    "behind": "kernel time, with a plain kernel before each launch",
+    "host": "Python call",
+    "disk": "disk hit",
+    "cold": "cold build",
+}
+
+
+class Result(TypedDict, total=False):
+    us: float
+    launches: int  # in the timed graph
+    wrong: int  # output elements that differ from the reference
+    skipped: str  # why the contender doesn't serve this case
+    error: str
+    fatal: bool  # the error left CUDA unusable
+
+
+class Cell(TypedDict):
+    op: str
+    section: str
+    group: str
+    case: str
+    results: dict[str, Result]
+
+
+class Run(TypedDict):
+    environment: dict[str, str]
+    cells: list[Cell]
+
+
+def key(cell: Cell) -> tuple[str, str, str, str]:
+    return cell["op"], cell["section"], cell["group"], cell["case"]
+
+
+def save(run: Run, path: Path) -> None:
+    """Replaces the file in one step, so a run that is killed leaves valid JSON."""
+    partial = path.with_name(path.name + ".partial")
+    partial.write_text(json.dumps(run))
+    partial.replace(path)
+
+
+def load(path: Path) -> Run:
+    try:
+        content = json.loads(path.read_text())
+        return Run(environment=content["environment"], cells=content["cells"])
+    except (ValueError, KeyError, TypeError) as error:
+        raise ValueError(f"{path} is not a results file of this benchmark") from error
+
+
+def merge(runs: Sequence[Run]) -> Run:
+    """Joins runs on the same card model. Of two measurements of a cell, the later run's stays."""
+    cards = sorted({run["environment"]["gpu"] for run in runs})
+    if len(cards) > 1:
+        raise ValueError(f"can't merge runs on different cards: {' and '.join(cards)}")
+    environment = {name: value for run in runs for name, value in run["environment"].items()}
+    cells = {key(cell): cell for run in runs for cell in run["cells"]}
+    return Run(environment=environment, cells=list(cells.values()))

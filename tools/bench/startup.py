@@ -1,0 +1,160 @@
+"""Cold builds and disk hits.
+
+Both are the same measurement for every library: the time from the first call of its public
+function, on the smallest input, until the result is ready. The process is fresh, has imported
+the library, and has its CUDA context and tensors. Waiting for the result matters, because a
+library may put off loading its code until the first launch.
+"""
+
+import multiprocessing
+import os
+import shutil
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+import torch
+
+from . import libraries
+from .libraries import CACHE_VARIABLES, Library
+from .measure import attempt
+from .ops.store_cache import StoreCase
+from .results import KJIT, SGLANG, Cell, Result
+from .trial import MINIMAL, Case, Op, Trial
+
+# Loaded first, so that the kernels after it don't pay for what a library does once per process.
+PRIMER = StoreCase(row_bytes=256, tokens=1)
+
+_CORES_PER_BUILD = 4  # leaves room for hyperthreads and for ptxas's own threads
+_TIMEOUT_S = 600
+
+
+@dataclass(frozen=True)
+class _Job:
+    """What one fresh process does. With `empty_cache` it must compile; without, it must not."""
+
+    library: str
+    cases: tuple[Case, ...]
+    empty_cache: str | None = None
+
+
+def _first_call(trial: Trial, library: Library, cold: bool) -> Result:
+    torch.cuda.synchronize()
+    start = time.perf_counter()
+    trial.launches(library)[0]()
+    torch.cuda.synchronize()
+    elapsed = time.perf_counter() - start
+    if library.name == KJIT:
+        compiles = library.function("stats")()["compiles"]
+        if bool(compiles) != cold:
+            raise RuntimeError(f"{compiles} compiles in a {'cold build' if cold else 'disk hit'}")
+    return {"us": elapsed * 1e6}
+
+
+def _serve(job: _Job, parent: Connection) -> None:
+    if job.empty_cache:
+        os.environ[CACHE_VARIABLES[job.library]] = job.empty_cache
+        os.environ.pop("KJIT_CACHE_READ_DIRS", None)
+    else:
+        os.environ["SGLANG_CRASH_ON_JIT_COMPILE"] = "1"
+    torch.set_grad_enabled(False)
+    library = libraries.load(job.library)
+    trials = [case.trial(MINIMAL) for case in job.cases]
+    torch.cuda.synchronize()
+    parent.send("ready")
+    parent.recv()
+    parent.send([attempt(_first_call, t, library, bool(job.empty_cache)) for t in trials])
+    parent.recv()  # tearing down a context would disturb whoever is timed next
+
+
+@contextmanager
+def _processes(jobs: Sequence[_Job]) -> Iterator[list[Connection]]:
+    """Starts a process for each job, and waits until all are ready and idle."""
+    # Forked from a process that has done the slow imports and nothing else.
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["torch", "torch._dynamo"])
+    with ExitStack() as stack:
+        children: list[Connection] = []
+        for job in jobs:
+            ours, theirs = context.Pipe()
+            process = context.Process(target=_serve, args=(job, theirs), daemon=True)
+            process.start()
+            theirs.close()
+            stack.callback(process.kill)
+            children.append(ours)
+        for child in children:
+            child.poll(_TIMEOUT_S)
+        yield children
+
+
+def _run(job: _Job, child: Connection) -> list[Result]:
+    try:
+        if child.poll():
+            child.recv()
+            child.send("go")
+            if child.poll(_TIMEOUT_S):
+                results: list[Result] = child.recv()
+                return results
+        reason = f"no answer in {_TIMEOUT_S} s"
+    except (EOFError, OSError):
+        reason = "the process died"
+    return [{"error": reason} for _ in job.cases]
+
+
+def _cell(op: Op, section: str, group: str) -> Cell:
+    return Cell(op=op.name, section=section, group=group, case=op.typical.label, results={})
+
+
+def disk_hits(ops: Sequence[Op], names: Sequence[str]) -> list[Cell]:
+    """Each op as the first kernel of a process, and as a later one. All must be built already."""
+    first = {op.name: _cell(op, "disk", "first kernel") for op in ops}
+    later = {op.name: _cell(op, "disk", "later kernel") for op in ops}
+    work: list[tuple[_Job, list[Cell]]] = []
+    # A composite op gets its own process, or it would find its kernels loaded by the other ops.
+    batches = [[op for op in ops if not op.composite], *([op] for op in ops if op.composite)]
+    for name in names:
+        work += [(_Job(name, (op.typical,)), [first[op.name]]) for op in ops]
+        for batch in filter(None, batches):
+            job = _Job(name, (PRIMER, *(op.typical for op in batch)))
+            work.append((job, [later[op.name] for op in batch]))
+    with _processes([job for job, _ in work]) as children:
+        for (job, cells), child in zip(work, children, strict=True):
+            for cell, result in zip(cells, _run(job, child)[-len(cells) :], strict=True):
+                cell["results"][job.library] = result
+    return [*first.values(), *later.values()]
+
+
+def _page_in_nvcc(scratch: Path) -> None:
+    if nvcc := shutil.which("nvcc"):
+        (scratch / "empty.cu").write_text("__global__ void empty() {}\n")
+        subprocess.run([nvcc, "-shared", "-Xcompiler=-fPIC", "empty.cu"], cwd=scratch, check=False)
+
+
+def cold_builds(ops: Sequence[Op], names: Sequence[str]) -> list[Cell]:
+    """Each op from an empty cache, with the compilers already in the page cache."""
+    cells = {op.name: _cell(op, "cold", "empty cache") for op in ops}
+    # The slowest builds come last in `ops`, and should start first.
+    pairs = [(op, name) for op in reversed(ops) for name in names]
+    with tempfile.TemporaryDirectory() as scratch:
+        jobs = [_Job(name, (op.typical,), tempfile.mkdtemp(dir=scratch)) for op, name in pairs]
+        if KJIT in names:
+            jobs.append(_Job(KJIT, (PRIMER,), tempfile.mkdtemp(dir=scratch)))
+        if SGLANG in names:
+            _page_in_nvcc(Path(scratch))
+        with _processes(jobs) as children:
+            work = list(enumerate(zip(jobs, children, strict=True)))
+            # In reverse, so that the extra job pages NVRTC in before the timed ones.
+            results = {i: _run(*pair) for i, pair in reversed(work) if pair[0].library == KJIT}
+            lanes = max(1, len(os.sched_getaffinity(0)) // _CORES_PER_BUILD)
+            with ThreadPoolExecutor(lanes) as pool:
+                slow = {i: pool.submit(_run, *pair) for i, pair in work if i not in results}
+            results |= {i: future.result() for i, future in slow.items()}
+    for i, (op, name) in enumerate(pairs):
+        cells[op.name]["results"][name] = results[i][0]
+    return list(cells.values())
