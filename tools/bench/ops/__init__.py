@@ -1,5 +1,11 @@
 """The ops that the benchmark knows, by name. Those that take longest to build come last."""
 
-from . import store_cache
+from . import store_cache, store_kv_index
 
-OPS = {op.name: op for op in (store_cache.OP,)}
+OPS = {
+    op.name: op
+    for op in (
+        store_cache.OP,
+        store_kv_index.OP,
+    )
+}
