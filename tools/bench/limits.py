@@ -15,3 +15,8 @@ def copy(sources: torch.Tensor) -> list[list[Launch]]:
         [partial(target.copy_, source) for target, source in pairs],
         [partial(torch.bitwise_not, source, out=target) for target, source in pairs],
     ]
+
+
+def in_place(rows: torch.Tensor) -> list[list[Launch]]:
+    """A negation in place."""
+    return [[row.neg_ for row in rows]]

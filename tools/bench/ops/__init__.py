@@ -1,11 +1,12 @@
 """The ops that the benchmark knows, by name. Those that take longest to build come last."""
 
-from . import store_cache, store_kv_index
+from . import qknorm_rope, store_cache, store_kv_index
 
 OPS = {
     op.name: op
     for op in (
         store_cache.OP,
         store_kv_index.OP,
+        qknorm_rope.OP,
     )
 }
