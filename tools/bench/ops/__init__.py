@@ -1,6 +1,6 @@
 """The ops that the benchmark knows, by name. Those that take longest to build come last."""
 
-from . import qknorm_rope, qknorm_rope_store, store_cache, store_kv_index
+from . import qknorm_rope, qknorm_rope_store, store_cache, store_kv_index, topk
 
 OPS = {
     op.name: op
@@ -9,5 +9,7 @@ OPS = {
         store_kv_index.OP,
         qknorm_rope.OP,
         qknorm_rope_store.OP,
+        topk.V1,
+        topk.V2,
     )
 }
