@@ -1,0 +1,25 @@
+cmake_minimum_required(VERSION 3.25)
+project(kjit VERSION 0.1.0 DESCRIPTION "A JIT runtime for CUDA kernel templates" LANGUAGES C CXX)
+
+option(KJIT_BUILD_CLI "Build the kjit command" ${PROJECT_IS_TOP_LEVEL})
+option(KJIT_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(KJIT_WERROR "Treat warnings as errors" OFF)
+set(KJIT_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+# The build tree has the layout of an installed one, since the library finds its worker beside itself.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+
+include(tools/cmake/options.cmake)
+include(tools/cmake/dependencies.cmake)
+
+add_subdirectory(runtime)

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <string_view>
+#include <vector>
+
+#include "kjit/export.h"
+
+namespace kjit {
+
+enum class LogLevel : std::uint8_t { kTrace, kDebug, kInfo, kWarn, kError, kCritical, kOff };
+
+/// Called on whichever thread logs, perhaps on several at once, with no lock held.
+using LogSink = std::function<void(LogLevel level, std::string_view message)>;
+
+/// A runtime's settings. Each comment names the variable that fills the field in `from_environment`.
+struct KJIT_API Config {
+  using Path = std::filesystem::path;
+
+  /// KJIT_CACHE_DIR. Empty means $XDG_CACHE_HOME/kjit, then ~/.cache/kjit.
+  Path cache_dir{};
+  /// KJIT_CACHE_READ_DIRS: caches that are read after `cache_dir` and never written.
+  std::vector<Path> cache_read_dirs{};
+  /// KJIT_LOCK_TIMEOUT: how long to wait for another process's compile of the same kernel before repeating it.
+  std::chrono::milliseconds lock_timeout = std::chrono::seconds(10);
+
+  /// KJIT_NO_COMPILE: a cache miss is an error, except in `prewarm`.
+  bool no_compile = false;
+  /// KJIT_COMPILE_TIMEOUT.
+  std::chrono::milliseconds compile_timeout = std::chrono::seconds(120);
+  /// KJIT_COMPILE_MEMORY: the worker's cap, in bytes.
+  std::uint64_t compile_memory = std::uint64_t{8} << 30U;
+  /// KJIT_IN_PROCESS: run NVRTC in this process, without limits and at the mercy of its signal handlers.
+  bool in_process = false;
+  /// KJIT_WORKER: use exactly this worker program.
+  Path worker{};
+
+  /// KJIT_NVRTC_LIBRARY: use exactly this library.
+  Path nvrtc_library{};
+  /// KJIT_DRIVER_LIBRARY: use exactly this library.
+  Path driver_library{};
+  /// KJIT_CUDA_PATH: folders with lib/ or include/, searched first for NVRTC and for toolkit headers.
+  std::vector<Path> cuda_path{};
+  /// KJIT_KERNEL_PATH: searched for templates before the embedded ones.
+  std::vector<Path> kernel_path{};
+
+  /// KJIT_PDL: false turns programmatic dependent launch off for every kernel.
+  bool pdl = true;
+  /// KJIT_CLUSTERS: false makes ops take their paths for GPUs without thread-block clusters.
+  bool clusters = true;
+
+  /// KJIT_LOG.
+  LogLevel log_level = LogLevel::kWarn;
+  /// Empty writes to stderr.
+  LogSink log_sink{};
+
+  /// The defaults, overridden by the variables that are set and not empty. Throws for a malformed one.
+  static Config from_environment();
+};
+
+}  // namespace kjit

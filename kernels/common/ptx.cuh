@@ -1,0 +1,106 @@
+#pragma once
+
+// All of kjit's inline PTX. The CPU tests replace this one file to run the kernels' own source.
+
+#include <kjit/common/bytes.cuh>
+
+namespace kjit {
+
+// Programmatic dependent launch. Both do nothing in a build whose `pdl` parameter is off.
+
+/// Returns once the previous kernel in the stream has finished and its writes are visible. No global memory may be
+/// touched before it. The compiler moves `__restrict__` and `__ldg` loads above it regardless, so use neither.
+__device__ inline void pdl_wait() {
+#ifdef KJIT_USE_PDL
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+/// Lets the next kernel start, up to its own `pdl_wait`.
+__device__ inline void pdl_trigger() {
+#ifdef KJIT_USE_PDL
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+/// A load from global memory that is issued where it is written. The compiler would sink a plain one into the branch
+/// that uses it, behind whatever loads that branch waits for.
+template <int kSize>
+__device__ inline Bytes<kSize> load_global(const void* address) {
+  Bytes<kSize> value;
+  auto& w = value.words;
+  if constexpr (kSize == 16) {
+    asm volatile("ld.global.v4.b32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3])
+                 : "l"(address)
+                 : "memory");
+  } else if constexpr (kSize == 8) {
+    asm volatile("ld.global.v2.b32 {%0, %1}, [%2];" : "=r"(w[0]), "=r"(w[1]) : "l"(address) : "memory");
+  } else if constexpr (kSize == 4) {
+    asm volatile("ld.global.b32 %0, [%1];" : "=r"(w[0]) : "l"(address) : "memory");
+  } else if constexpr (kSize == 2) {
+    asm volatile("ld.global.b16 %0, [%1];" : "=h"(w[0]) : "l"(address) : "memory");
+  } else {
+    u16 byte;
+    asm volatile("ld.global.u8 %0, [%1];" : "=h"(byte) : "l"(address) : "memory");
+    w[0] = static_cast<u8>(byte);
+  }
+  return value;
+}
+
+template <int kSize>
+__device__ inline void store_global(void* address, const Bytes<kSize>& value) {
+  const auto& w = value.words;
+  if constexpr (kSize == 16) {
+    asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(address), "r"(w[0]), "r"(w[1]), "r"(w[2]), "r"(w[3])
+                 : "memory");
+  } else if constexpr (kSize == 8) {
+    asm volatile("st.global.v2.b32 [%0], {%1, %2};" ::"l"(address), "r"(w[0]), "r"(w[1]) : "memory");
+  } else {
+    *static_cast<Bytes<kSize>*>(address) = value;
+  }
+}
+
+/// Stops the kernel as a failed `assert` does: the message is printed, and the host sees CUDA_ERROR_ASSERT.
+__device__ inline void device_assert_failed(const char* op, const char* expected) {
+  __assertfail(expected, "kjit", 0, op, 1);
+}
+
+// Conversions round to nearest, ties to even. Of a packed pair, `low` is at the lower address.
+
+__device__ inline float fp16_to_float(u16 bits) {
+  float value;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+  return value;
+}
+
+__device__ inline u32 pack_fp16(float low, float high) {
+  u32 pair;
+  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  return pair;
+}
+
+__device__ inline u32 pack_bf16(float low, float high) {
+  u32 pair;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  return pair;
+}
+
+#if __CUDA_ARCH__ >= 890
+#define KJIT_HAS_FP8_CONVERSION
+
+/// These saturate to the largest finite value.
+__device__ inline u16 pack_fp8_e4m3(float low, float high) {
+  u16 pair;
+  asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(high), "f"(low));
+  return pair;
+}
+
+__device__ inline u16 pack_fp8_e5m2(float low, float high) {
+  u16 pair;
+  asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(high), "f"(low));
+  return pair;
+}
+#endif
+
+}  // namespace kjit

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <kjit/common/params.h>
+
+#include <kjit/common/ptx.cuh>
+
+namespace kjit::kernels {
+
+/// One element of an IndexList. Making it works out the address, which needs no PDL wait.
+class IndexRef {
+ public:
+  __device__ IndexRef(const IndexList& list, i64 element)
+      : address_(list.data + element * list.stride), is_wide_(list.is_wide) {}
+
+  /// In halves, so that the index type costs a predicate and not a branch, which would stall the loads that follow.
+  __device__ void request() {
+    low_ = load_global<4>(address_).words[0];
+    if (is_wide_) high_ = load_global<4>(address_ + 4).words[0];
+  }
+
+  __device__ i64 value() const { return is_wide_ ? static_cast<i64>(u64{high_} << 32 | low_) : static_cast<i32>(low_); }
+
+ private:
+  const char* address_;
+  bool is_wide_;
+  u32 low_ = 0;
+  u32 high_ = 0;
+};
+
+__device__ inline bool is_writable(const Slots& slots, i64 slot) {
+  return static_cast<u64>(slot) < static_cast<u64>(slots.limit) && slot != slots.reserved;
+}
+
+/// For a slot that is not writable.
+__device__ inline void assert_padding(const Slots& slots, i64 slot, const char* op) {
+  if (slot < 0 ? !slots.skip_negative : slot != slots.reserved) device_assert_failed(op, "0 <= slot < size_limit");
+}
+
+}  // namespace kjit::kernels

@@ -1,0 +1,32 @@
+file(GLOB_RECURSE kernel_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/*.cuh ${PROJECT_SOURCE_DIR}/kernels/*.h)
+add_custom_command(
+  OUTPUT embedded_kernels.cpp
+  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR}/kernels -DOUTPUT=embedded_kernels.cpp
+          -P ${PROJECT_SOURCE_DIR}/tools/cmake/embed_kernels.cmake
+  DEPENDS ${kernel_files} ${PROJECT_SOURCE_DIR}/tools/cmake/embed_kernels.cmake
+  COMMENT "Embedding the kernel templates")
+
+file(GLOB sources CONFIGURE_DEPENDS base/*.cpp spec/*.cpp cache/*.cpp compile/*.cpp driver/*.cpp engine/*.cpp ops/*.cpp capi/*.cpp)
+
+# The whole runtime with its internals visible, for the shared library, the worker and the tests.
+add_library(kjit_core STATIC ${sources} embedded_kernels.cpp)
+target_include_directories(kjit_core PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/runtime ${PROJECT_SOURCE_DIR})
+target_compile_definitions(kjit_core PUBLIC KJIT_VERSION="${PROJECT_VERSION}")
+# Lets calls between exported functions be inlined, and bound without the PLT.
+target_compile_options(kjit_core PRIVATE -fno-semantic-interposition)
+target_link_libraries(kjit_core
+  PUBLIC kjit_options fmt::fmt-header-only CudaHeaders::headers Threads::Threads ${CMAKE_DL_LIBS}
+  PRIVATE kjit_spdlog xxHash::headers)
+
+add_executable(kjit_worker worker/main.cpp)
+target_link_libraries(kjit_worker PRIVATE kjit_core)
+set_target_properties(kjit_worker PROPERTIES OUTPUT_NAME kjit-worker RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/kjit)
+
+add_library(kjit SHARED $<TARGET_OBJECTS:kjit_core>)
+add_library(kjit::kjit ALIAS kjit)
+add_dependencies(kjit kjit_worker)
+target_compile_features(kjit PUBLIC cxx_std_20)
+target_include_directories(kjit PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
+target_link_libraries(kjit PRIVATE $<BUILD_INTERFACE:kjit_options> Threads::Threads ${CMAKE_DL_LIBS})
+target_link_options(kjit PRIVATE LINKER:-Bsymbolic-functions LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+set_target_properties(kjit PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} LINKER_LANGUAGE CXX)

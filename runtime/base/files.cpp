@@ -1,0 +1,119 @@
+#include "base/files.hpp"
+
+#include <dirent.h>
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <link.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <memory>
+#include <random>
+
+#include "base/format.hpp"
+
+namespace kjit {
+namespace {
+
+bool is_absent(int error) { return error == ENOENT || error == ENOTDIR; }
+
+void write_all(const Fd& fd, std::string_view bytes, const Path& path) {
+  while (!bytes.empty()) {
+    const ssize_t written = write(fd.get(), bytes.data(), bytes.size());
+    if (written < 0 && errno != EINTR) fail_errno("write", path);
+    if (written > 0) bytes.remove_prefix(static_cast<std::size_t>(written));
+  }
+}
+
+}  // namespace
+
+Fd::~Fd() {
+  if (fd_ >= 0) close(fd_);
+}
+
+std::optional<InputFile> InputFile::open(const Path& path) {
+  Fd fd(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
+  if (!fd && is_absent(errno)) return std::nullopt;
+  struct stat status{};
+  if (!fd || fstat(fd.get(), &status) != 0) fail_errno("open", path);
+  if (!S_ISREG(status.st_mode)) return std::nullopt;
+  return InputFile(path, std::move(fd), status);
+}
+
+std::string InputFile::read(std::uint64_t offset, std::uint64_t size) const {
+  std::string bytes(std::min(size, this->size() - std::min(offset, this->size())), '\0');
+  std::size_t filled = 0;
+  while (filled < bytes.size()) {
+    const ssize_t got = pread(fd_.get(), &bytes[filled], bytes.size() - filled, static_cast<off_t>(offset + filled));
+    if (got == 0) break;
+    if (got < 0 && errno != EINTR) fail_errno("read", path_);
+    if (got > 0) filled += static_cast<std::size_t>(got);
+  }
+  bytes.resize(filled);
+  return bytes;
+}
+
+std::string InputFile::read_all(std::uint64_t limit) const {
+  if (size() > limit) fail(ErrorKind::kInvalidArgument, "{} has {} bytes, past the limit of {}", path_, size(), limit);
+  return read(0, size());
+}
+
+void InputFile::touch() const { futimens(fd_.get(), nullptr); }
+
+void publish_file(const Path& path, std::string_view bytes) {
+  // Process ids repeat across containers that share a volume, so the name is random.
+  std::random_device random;
+  const Path temporary = text("{}{}{:08x}{:08x}", path, kTemporaryMark, random(), random());
+  const Fd fd(open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0664));
+  if (!fd) fail_errno("create", path);
+  try {
+    write_all(fd, bytes, path);
+    if (fsync(fd.get()) != 0) fail_errno("sync", path);
+    if (rename(temporary.c_str(), path.c_str()) != 0) fail_errno("publish", path);
+  } catch (...) {
+    unlink(temporary.c_str());
+    throw;
+  }
+}
+
+void make_directories(const Path& path, mode_t mode) {
+  const auto make = [&] { return mkdir(path.c_str(), mode) == 0 || errno == EEXIST; };
+  if (make()) return;
+  if (errno == ENOENT && path.has_parent_path() && path.parent_path() != path) {
+    make_directories(path.parent_path(), mode);
+    if (make()) return;
+  }
+  fail_errno("create", path);
+}
+
+std::vector<std::string> list_directory(const Path& path) {
+  const std::unique_ptr<DIR, int (*)(DIR*)> directory(opendir(path.c_str()), closedir);
+  if (!directory && is_absent(errno)) return {};
+  if (!directory) fail_errno("list", path);
+  std::vector<std::string> names;
+  while (const dirent* entry = readdir(directory.get())) {
+    const std::string_view name = entry->d_name;
+    if (name != "." && name != "..") names.emplace_back(name);
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
+Path absolute_path(const Path& path) {
+  std::error_code error;
+  Path absolute = std::filesystem::absolute(path, error);
+  return error ? path : absolute;
+}
+
+Path own_directory() {
+  Dl_info info{};
+  link_map* image = nullptr;
+  dladdr1(reinterpret_cast<void*>(&own_directory), &info, reinterpret_cast<void**>(&image), RTLD_DL_LINKMAP);
+  // The loader leaves the main program's name empty.
+  const bool is_library = image != nullptr && image->l_name[0] != '\0';
+  std::error_code ignored;
+  return std::filesystem::canonical(is_library ? image->l_name : "/proc/self/exe", ignored).parent_path();
+}
+
+}  // namespace kjit

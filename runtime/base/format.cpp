@@ -1,0 +1,15 @@
+#include "base/format.hpp"
+
+#include <cerrno>
+#include <system_error>
+
+namespace kjit {
+
+std::string format_packed(fmt::string_view pattern, fmt::format_args args) { return fmt::vformat(pattern, args); }
+
+void fail_errno(std::string_view action, const std::filesystem::path& path) {
+  const int code = errno;
+  fail(ErrorKind::kIo, "cannot {} {}: {}", action, path, std::generic_category().message(code));
+}
+
+}  // namespace kjit

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+#include "kjit/error.hpp"
+
+/// Paths print bare. fmt's own formatter quotes them in some releases and not in others.
+template <>
+struct fmt::formatter<std::filesystem::path> : fmt::formatter<fmt::string_view> {
+  template <class Context>
+  auto format(const std::filesystem::path& path, Context& context) const {
+    return fmt::formatter<fmt::string_view>::format(path.native(), context);
+  }
+};
+
+namespace kjit {
+
+/// Out of line, so that header-only fmt is compiled once and not in every file.
+std::string format_packed(fmt::string_view pattern, fmt::format_args args);
+
+template <class... Args>
+std::string text(fmt::format_string<const Args&...> pattern, const Args&... args) {
+  return format_packed(pattern, fmt::make_format_args(args...));
+}
+
+template <class... Args>
+[[noreturn, gnu::cold]] void fail(ErrorKind kind, fmt::format_string<const Args&...> pattern, const Args&... args) {
+  throw Error(kind, format_packed(pattern, fmt::make_format_args(args...)));
+}
+
+/// Throws kIo: "cannot <action> <path>: <errno's text>".
+[[noreturn]] void fail_errno(std::string_view action, const std::filesystem::path& path);
+
+}  // namespace kjit

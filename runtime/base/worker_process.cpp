@@ -1,0 +1,262 @@
+#include "base/worker_process.hpp"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <spawn.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <cstring>
+#include <optional>
+
+#include "base/format.hpp"
+#include "base/strings.hpp"
+#include "base/wire.hpp"
+
+namespace kjit {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+/// Library and worker come from one build; this catches a worker left over from another.
+constexpr std::string_view kProtocol = "kjit-worker " KJIT_VERSION;
+
+/// How often the parent looks for a dead child. The socket alone can't tell: a process that another thread forked at
+/// the wrong moment holds the child's end open.
+constexpr int kLivenessMilliseconds = 50;
+
+/// Deeply nested templates need more stack than the usual 8 MiB.
+constexpr rlim_t kWorkerStackBytes = rlim_t{64} << 20U;
+
+/// One length-prefixed message each way. `wait` is called with the poll events before each transfer, and returns
+/// false to give up.
+class Channel {
+ public:
+  Channel(int fd, std::function<bool(short)> wait) : fd_(fd), wait_(std::move(wait)) {}
+
+  bool send(std::string_view message) const {
+    const std::string frame = to_wire(message);
+    for (std::string_view rest = frame; !rest.empty();) {
+      if (!wait_(POLLOUT)) return false;
+      const ssize_t sent = ::send(fd_, rest.data(), rest.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
+      if (sent < 0 && errno != EINTR && errno != EAGAIN) return false;
+      if (sent > 0) rest.remove_prefix(static_cast<std::size_t>(sent));
+    }
+    return true;
+  }
+
+  std::optional<std::string> receive() const {
+    std::string frame;
+    std::uint64_t size = 0;
+    std::array<char, 16384> buffer{};
+    while (frame.size() < sizeof(size) || frame.size() - sizeof(size) < size) {
+      if (!wait_(POLLIN)) return std::nullopt;
+      const ssize_t got = recv(fd_, buffer.data(), buffer.size(), MSG_DONTWAIT);
+      if (got == 0 || (got < 0 && errno != EINTR && errno != EAGAIN)) return std::nullopt;
+      if (got > 0) frame.append(buffer.data(), static_cast<std::size_t>(got));
+      if (frame.size() >= sizeof(size)) std::memcpy(&size, frame.data(), sizeof(size));
+    }
+    return frame.substr(sizeof(size));
+  }
+
+ private:
+  int fd_;
+  std::function<bool(short)> wait_;
+};
+
+/// Moves a new descriptor off 0, 1 and 2, which are free in a host that closed them.
+Fd above_standard_streams(int fd) {
+  const Fd original(fd);
+  return Fd(fcntl(fd, F_DUPFD_CLOEXEC, 3));
+}
+
+class Child {
+ public:
+  explicit Child(const Path& program) : output_(above_standard_streams(memfd_create("kjit-worker", MFD_CLOEXEC))) {
+    std::array<int, 2> ends{-1, -1};
+    socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data());
+    socket_ = above_standard_streams(ends[0]);
+    const Fd far_end = above_standard_streams(ends[1]);
+    if (!output_ || !socket_ || !far_end) fail_errno("open a channel to", program);
+    spawn(program, far_end);
+  }
+  Child(const Child&) = delete;
+  Child& operator=(const Child&) = delete;
+  ~Child() {
+    if (running()) kill(pid_, SIGKILL);
+    while (!reap(0)) {
+    }
+  }
+
+  int socket() const { return socket_.get(); }
+  bool running() { return !reap(WNOHANG); }
+
+  /// Empty where the host ignores SIGCHLD or reaps every child itself.
+  std::optional<int> status() const { return status_; }
+
+  /// The start of what it printed.
+  std::string output() const {
+    std::array<char, 2048> buffer{};
+    const ssize_t got = pread(output_.get(), buffer.data(), buffer.size(), 0);
+    return std::string(trim({buffer.data(), static_cast<std::size_t>(std::max<ssize_t>(got, 0))}));
+  }
+
+ private:
+  void spawn(const Path& program, const Fd& far_end) {
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, far_end.get(), STDIN_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, output_.get(), STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, output_.get(), STDERR_FILENO);
+
+    // In a group of its own, the child misses the Ctrl-C or SIGTERM that starts its host's graceful shutdown.
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+
+    std::string name = program.string();
+    const std::array<char*, 2> argv{name.data(), nullptr};
+    const int error = posix_spawn(&pid_, program.c_str(), &actions, &attributes, argv.data(), environ);
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&actions);
+    if (error == 0) return;
+    const bool passing = error == EAGAIN || error == ENOMEM || error == EMFILE || error == ENFILE;
+    fail(passing ? ErrorKind::kIo : ErrorKind::kToolchain, "cannot start the worker {}: {}", program,
+         std::generic_category().message(error));
+  }
+
+  bool reap(int flags) {
+    if (pid_ == 0) return true;
+    int status = 0;
+    const pid_t result = waitpid(pid_, &status, flags);
+    if (result == 0 || (result < 0 && errno == EINTR)) return false;
+    if (result > 0) status_ = status;
+    pid_ = 0;
+    return true;
+  }
+
+  Fd output_;
+  Fd socket_;
+  pid_t pid_ = 0;
+  std::optional<int> status_;
+};
+
+[[noreturn]] void explain_silence(Child& child, const WorkerProgram& program, Clock::time_point deadline) {
+  // The socket closes a moment before the process can be reaped.
+  while (child.running() && Clock::now() < deadline) poll(nullptr, 0, 1);
+  if (child.running()) {
+    fail(ErrorKind::kCompile, "the worker was stopped at its limit of {} s (KJIT_COMPILE_TIMEOUT)",
+         std::chrono::duration<double>(program.timeout).count());
+  }
+  const std::string output = child.output().empty() ? "" : ":\n" + child.output();
+  const std::optional<int> status = child.status();
+  if (!status) fail(ErrorKind::kIo, "the worker {} ended without an answer{}", program.path, output);
+  if (WIFEXITED(*status)) {
+    fail(ErrorKind::kIo, "the worker {} exited with status {} and no answer{}", program.path, WEXITSTATUS(*status),
+         output);
+  }
+  const int signal = WTERMSIG(*status);
+  if (signal != SIGSEGV && signal != SIGABRT && signal != SIGBUS && signal != SIGILL && signal != SIGFPE) {
+    fail(ErrorKind::kIo, "the worker was killed by signal {}{}", signal, output);
+  }
+  fail(ErrorKind::kCompile,
+       "the worker crashed with signal {}, perhaps out of stack or at its limit of {} MiB (KJIT_COMPILE_MEMORY){}",
+       signal, program.memory_bytes >> 20U, output);
+}
+
+void set_soft_limit(decltype(RLIMIT_CORE) resource, rlim_t value) {
+  rlimit limit{};
+  getrlimit(resource, &limit);
+  limit.rlim_cur = std::min(value, limit.rlim_max);
+  setrlimit(resource, &limit);
+}
+
+void confine([[maybe_unused]] std::uint64_t memory_bytes) {
+#ifdef SYS_close_range
+  // Whatever the host left inheritable, such as a listening socket.
+  syscall(SYS_close_range, 3U, ~0U, 0U);
+#endif
+  set_soft_limit(RLIMIT_CORE, 0);
+  set_soft_limit(RLIMIT_STACK, kWorkerStackBytes);
+#ifndef KJIT_SANITIZED  // A sanitizer's shadow memory counts against the cap.
+  if (memory_bytes > 0) set_soft_limit(RLIMIT_DATA, memory_bytes);
+#endif
+}
+
+}  // namespace
+
+Path find_worker() {
+  // The second place serves programs in bin/ that have the runtime linked in.
+  const Path here = own_directory();
+  for (const Path& path : {here / "kjit/kjit-worker", here.parent_path() / "lib/kjit/kjit-worker"}) {
+    if (path.is_absolute() && access(path.c_str(), X_OK) == 0) return path;
+  }
+  return {};
+}
+
+std::string call_worker(const WorkerProgram& program, std::string_view verb, std::string_view request) {
+  const Clock::time_point deadline = Clock::now() + program.timeout;
+  Child child(program.path);
+  const Channel channel(child.socket(), [&](short events) {
+    while (Clock::now() < deadline) {
+      const bool running = child.running();
+      pollfd watched{.fd = child.socket(), .events = events, .revents = 0};
+      if (poll(&watched, 1, running ? kLivenessMilliseconds : 0) > 0) return true;
+      if (!running) break;
+    }
+    return false;
+  });
+
+  const bool sent = channel.send(to_wire(kProtocol, getpid(), program.memory_bytes, verb, request));
+  const std::optional<std::string> reply = sent ? channel.receive() : std::nullopt;
+  if (!reply) explain_silence(child, program, deadline);
+
+  bool succeeded = false;
+  ErrorKind kind{};
+  std::string body;
+  from_wire(*reply, succeeded, kind, body);
+  if (!succeeded) throw Error(kind, body);
+  return body;
+}
+
+int serve_worker_call(const std::function<std::string(std::string_view, std::string_view)>& handler) {
+  // The signal comes when the thread that spawned us ends, and that thread waits for our reply.
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  const Channel channel(STDIN_FILENO, [](short events) {
+    pollfd watched{.fd = STDIN_FILENO, .events = events, .revents = 0};
+    return poll(&watched, 1, -1) > 0 || errno == EINTR;
+  });
+  const std::optional<std::string> message = channel.receive();
+  if (!message) return 1;
+
+  std::string reply;
+  try {
+    std::string_view protocol;
+    WireReader reader(*message);
+    reader(protocol);
+    if (protocol != kProtocol) fail(ErrorKind::kToolchain, "found {}, but the library needs {}", kProtocol, protocol);
+
+    pid_t parent = 0;
+    std::uint64_t memory_bytes = 0;
+    std::string_view verb;
+    std::string_view request;
+    reader(parent, memory_bytes, verb, request);
+    if (getppid() != parent) return 1;  // It died before prctl took hold.
+    confine(memory_bytes);
+    reply = to_wire(true, ErrorKind{}, handler(verb, request));
+  } catch (const Error& error) {
+    reply = to_wire(false, error.kind(), std::string_view(error.what()));
+  }
+  return channel.send(reply) ? 0 : 1;
+}
+
+}  // namespace kjit

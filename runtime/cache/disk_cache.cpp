@@ -1,0 +1,88 @@
+#include "cache/disk_cache.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace kjit {
+
+DiskCache::DiskCache(const Config& config, const Log& log)
+    : log_(&log), writable_(Store::writable(config)), lock_timeout_(config.lock_timeout) {
+  for (const Path& dir : config.cache_read_dirs) read_only_.emplace_back(absolute_path(dir));
+}
+
+void DiskCache::complain(std::atomic_flag& already, const Error& error, std::string_view consequence) const {
+  (*log_)(already.test_and_set() ? LogLevel::kInfo : LogLevel::kWarn, "{}; {}", error.what(), consequence);
+}
+
+template <class Visit>
+void DiskCache::search(Visit visit) const {
+  const auto try_store = [&](const Store& store, bool is_writable) {
+    try {
+      return visit(store, is_writable);
+    } catch (const Error& error) {
+      complain(warned_of_read_, error, "counting it as a cache miss");
+      return false;
+    }
+  };
+  if (writable_ && try_store(*writable_, true)) return;
+  for (const Store& store : read_only_) {
+    if (try_store(store, false)) return;
+  }
+}
+
+std::optional<Entry> DiskCache::find(const EntryId& id) const {
+  std::optional<Entry> entry;
+  search([&](const Store& store, bool is_writable) {
+    entry = store.load(id, is_writable);
+    return entry.has_value();
+  });
+  return entry;
+}
+
+std::vector<Entry> DiskCache::find_variants(const Digest& recipe) const {
+  std::vector<EntryId> ids;
+  search([&](const Store& store, bool) {
+    for (const EntryId& id : store.variants(recipe)) {
+      if (std::ranges::find(ids, id) == ids.end()) ids.push_back(id);
+    }
+    return false;
+  });
+  std::vector<Entry> entries;
+  for (const EntryId& id : ids) {
+    if (std::optional<Entry> entry = find(id)) entries.push_back(std::move(*entry));
+  }
+  std::ranges::stable_sort(entries, std::greater(), [](const Entry& entry) { return entry.description.compiler; });
+  return entries;
+}
+
+std::unique_ptr<KeyLock> DiskCache::lock(const EntryId& id, std::string_view what) const {
+  if (!writable_) return nullptr;
+  try {
+    writable_->prepare(id);
+  } catch (const Error&) {
+    return nullptr;  // Saving will fail too, and say so.
+  }
+  auto lock = std::make_unique<KeyLock>(writable_->lock_path(), id.recipe);
+  if (lock->acquire({}) != KeyLock::State::kBusy) return lock;
+  (*log_)(LogLevel::kInfo, "waiting for another process to compile {}", what);
+  if (lock->acquire(lock_timeout_) == KeyLock::State::kBusy) {
+    (*log_)(LogLevel::kWarn, "another process has held the lock on {} for {} s (KJIT_LOCK_TIMEOUT); compiling it here",
+            what, std::chrono::duration<double>(lock_timeout_).count());
+  }
+  return lock;
+}
+
+void DiskCache::save(const Entry& entry) const {
+  if (!writable_) fail(ErrorKind::kIo, "there is no cache directory: set KJIT_CACHE_DIR or HOME");
+  writable_->save(entry);
+}
+
+void DiskCache::try_save(const Entry& entry) const {
+  try {
+    save(entry);
+  } catch (const Error& error) {
+    complain(warned_of_write_, error, "kernels are kept in memory only");
+  }
+}
+
+}  // namespace kjit

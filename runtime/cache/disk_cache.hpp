@@ -1,0 +1,52 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <memory>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "base/log.hpp"
+#include "cache/key_lock.hpp"
+#include "cache/store.hpp"
+
+namespace kjit {
+
+/// The writable store and the read-only ones under it, as dispatch sees them: a fault is logged, and is at worst a
+/// miss.
+class DiskCache {
+ public:
+  DiskCache(const Config& config, const Log& log);
+
+  std::optional<Entry> find(const EntryId& id) const;
+
+  /// This recipe's entries from any compiler, the newest compiler first.
+  std::vector<Entry> find_variants(const Digest& recipe) const;
+
+  /// Waits a bounded time for others who are building this entry. May be null.
+  std::unique_ptr<KeyLock> lock(const EntryId& id, std::string_view what) const;
+
+  /// Warns of the first failure only.
+  void try_save(const Entry& entry) const;
+  /// Throws.
+  void save(const Entry& entry) const;
+
+  const std::optional<Store>& writable() const { return writable_; }
+  const std::vector<Store>& read_only() const { return read_only_; }
+
+ private:
+  /// Calls `visit(store, is_writable)` on each store until it returns true.
+  template <class Visit>
+  void search(Visit visit) const;
+  void complain(std::atomic_flag& already, const Error& error, std::string_view consequence) const;
+
+  const Log* log_;
+  std::optional<Store> writable_;
+  std::vector<Store> read_only_;
+  std::chrono::milliseconds lock_timeout_;
+  mutable std::atomic_flag warned_of_read_;
+  mutable std::atomic_flag warned_of_write_;
+};
+
+}  // namespace kjit

@@ -1,0 +1,62 @@
+#pragma once
+
+// One cache directory:
+//
+//   v1/<first two digits of the key>/<key>-<compiler>.kjit
+//   v1/lock
+//
+// Folders and the lock file are never removed, so no cleaner can pull them from under a writer.
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/files.hpp"
+#include "cache/entry.hpp"
+#include "kjit/config.hpp"
+
+namespace kjit {
+
+/// Every method throws kIo for a fault. Deciding that a fault is no worse than a miss is the caller's job.
+class Store {
+ public:
+  /// A private store belongs to its user alone.
+  explicit Store(Path root, bool is_private = false) : root_(std::move(root)), is_private_(is_private) {}
+
+  /// The config's writable cache, or nothing where it names none and there is no home.
+  static std::optional<Store> writable(const Config& config);
+
+  const Path& root() const { return root_; }
+  Path path_of(const EntryId& id) const;
+  Path lock_path() const;
+
+  /// Throws if the directory exists and others could plant code in it.
+  void check_trust() const;
+  /// Makes the folders that this entry and the lock need.
+  void prepare(const EntryId& id) const;
+
+  /// Empty if absent. Throws if damaged. With `mark_used`, the file's modification time records the use.
+  std::optional<Entry> load(const EntryId& id, bool mark_used = false) const;
+  void save(const Entry& entry) const;
+
+  /// The entries of this recipe, from any compiler.
+  std::vector<EntryId> variants(const Digest& recipe) const;
+
+  /// A file that kjit wrote, going by its name and place.
+  struct File {
+    Path path;
+    EntryId id;
+    bool is_temporary = false;
+  };
+  std::vector<File> files() const;
+
+ private:
+  void check_trust(const Path& path, const struct stat& status) const;
+  void check_trust(const Path& folder) const;
+  static std::vector<File> files_in(const Path& shard);
+
+  Path root_;
+  bool is_private_;
+};
+
+}  // namespace kjit

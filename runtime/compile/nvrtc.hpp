@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+
+#include "base/files.hpp"
+#include "spec/binary.hpp"
+#include "spec/recipe.hpp"
+
+namespace kjit {
+
+struct Compiled {
+  CompilerVersion compiler;
+  Binary binary;
+  std::string ptx;       ///< Only on request.
+  std::string warnings;  ///< NVRTC's log, without ptxas's report.
+};
+
+void fields(auto& visit, MaybeConst<Compiled> auto& result) {
+  visit(result.compiler, result.binary, result.ptx, result.warnings);
+}
+
+/// Compiles in this process. Throws kUnsupported for a target that this NVRTC doesn't know, kCompile with the log for
+/// bad source, and kToolchain if the library is unusable.
+Compiled run_nvrtc(const Path& library, const Recipe& recipe, bool with_ptx);
+
+}  // namespace kjit

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+
+#include "kjit/report.hpp"
+
+namespace kjit {
+
+/// Only misses count anything: a shared counter would make every hit write to one cache line.
+struct Counters {
+  using Counter = std::atomic<std::uint64_t>;
+
+  Counter memory_entries{0};
+  Counter disk_hits{0};
+  Counter compiles{0};
+  Counter failures{0};
+  Counter disk_nanoseconds{0};
+  Counter compile_nanoseconds{0};
+  Counter load_nanoseconds{0};
+
+  Stats snapshot() const {
+    const auto time = [](const Counter& counter) { return std::chrono::nanoseconds(counter.load()); };
+    return {memory_entries,        disk_hits, compiles, failures, time(disk_nanoseconds), time(compile_nanoseconds),
+            time(load_nanoseconds)};
+  }
+};
+
+class Stopwatch {
+ public:
+  std::chrono::nanoseconds elapsed() const { return std::chrono::steady_clock::now() - start_; }
+
+ private:
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+};
+
+/// Runs `work` and adds its time to the counter, whether it returns or throws.
+template <class Work>
+auto timed(Counters::Counter& nanoseconds, Work work) {
+  struct Tally {
+    Counters::Counter* total;
+    Stopwatch watch;
+    ~Tally() { *total += static_cast<std::uint64_t>(watch.elapsed().count()); }
+  };
+  const Tally tally{&nanoseconds, {}};
+  return work();
+}
+
+}  // namespace kjit

@@ -1,0 +1,102 @@
+#include "engine/prewarm.hpp"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <atomic>
+#include <exception>
+#include <functional>
+#include <mutex>
+#include <set>
+#include <system_error>
+#include <thread>
+#include <tuple>
+
+namespace kjit {
+namespace {
+
+std::size_t usable_cores() {
+  cpu_set_t cores;
+  if (sched_getaffinity(0, sizeof(cores), &cores) == 0) return static_cast<std::size_t>(CPU_COUNT(&cores));
+  return std::thread::hardware_concurrency();
+}
+
+/// The first exception stops the work that hasn't begun, and is rethrown. The threads mostly wait for their workers.
+void for_each_index(std::size_t count, std::size_t jobs, const std::function<void(std::size_t)>& work) {
+  std::atomic<std::size_t> next{0};
+  std::atomic_flag failed;
+  std::exception_ptr failure;
+  const auto drain = [&] {
+    try {
+      for (std::size_t index = next++; index < count && !failed.test(); index = next++) work(index);
+    } catch (...) {
+      if (!failed.test_and_set()) failure = std::current_exception();
+    }
+  };
+
+  std::vector<std::jthread> helpers;
+  for (std::size_t left = std::min(count, jobs > 0 ? jobs : usable_cores()); left > 1; --left) {
+    try {
+      helpers.emplace_back(drain);
+    } catch (const std::system_error&) {
+      break;  // Out of threads: those we have will do it.
+    }
+  }
+  drain();
+  helpers.clear();
+  if (failure) std::rethrow_exception(failure);
+}
+
+void prewarm_one(Engine& engine, bool is_gpu, Prewarmed& result) {
+  const Stopwatch watch;
+  try {
+    const Outcome outcome = engine.build(result.spec, {result.target, is_gpu}, true);
+    const Entry& entry = outcome.value().entry;
+    result.target = outcome.target;
+    // Dispatch makes do with memory, and the entry may have been cleared since. Prewarming promises the disk.
+    const DiskCache& cache = engine.builder().cache();
+    if (!cache.find(entry.description.id)) cache.save(entry);
+    result.status = outcome.compiled_now ? PrewarmStatus::kCompiled : PrewarmStatus::kCached;
+  } catch (const Error& error) {
+    result.error = error.what();
+  }
+  result.time = watch.elapsed();
+}
+
+}  // namespace
+
+std::vector<Prewarmed> prewarm(Engine& engine, std::span<const Spec> specs, const PrewarmOptions& options) {
+  std::vector<Target> targets = options.targets;
+  if (targets.empty() && !specs.empty()) {
+    for (const Destination destination : engine.local_gpus()) targets.push_back(destination.target);
+  }
+
+  std::vector<Prewarmed> results;
+  std::set<std::tuple<std::uint64_t, Target, std::vector<std::int64_t>>> seen;
+  for (const Spec& spec : specs) {
+    for (const Target target : targets) {
+      const Spec resolved = engine.resolve(spec, target);
+      const std::span<const std::int64_t> values = resolved.values();
+      if (seen.insert({spec.template_id(), target, {values.begin(), values.end()}}).second)
+        results.push_back({resolved, target});
+    }
+  }
+
+  std::mutex reporting;
+  std::size_t done = 0;
+  for_each_index(results.size(), options.jobs, [&](std::size_t index) {
+    prewarm_one(engine, options.targets.empty(), results[index]);
+    const std::scoped_lock lock(reporting);
+    if (options.progress) options.progress(results[index], ++done, results.size());
+  });
+  return results;
+}
+
+void preload(Engine& engine, std::span<const Spec> specs, int device) {
+  const Target target = engine.driver().context(device).gpu->target;
+  for_each_index(specs.size(), 0, [&](std::size_t index) { engine.build(specs[index], {target, true}).value(); });
+  // On this thread, whose context the caller means.
+  for (const Spec& spec : specs) engine.module(spec, device);
+}
+
+}  // namespace kjit

@@ -1,0 +1,85 @@
+#pragma once
+
+// What the ops' host code shares.
+
+#include <algorithm>
+#include <cstdint>
+#include <initializer_list>
+#include <string>
+#include <utility>
+
+#include "kernels/common/params.h"
+#include "kjit/match.hpp"
+#include "kjit/ops/slots.hpp"
+#include "kjit/template.hpp"
+
+namespace kjit::ops {
+
+/// A built-in's template. It is never destroyed, so a thread may still be using it while the process exits.
+inline const Template* immortal(Declaration declaration) {
+  declaration.source = "#include <kjit/" + declaration.name + ".cuh>\n";
+  declaration.params.push_back(pdl());
+  declaration.min_target = {80};
+  return new Template(std::move(declaration));
+}
+
+constexpr std::int64_t ceil_div(std::int64_t count, std::int64_t step) { return (count + step - 1) / step; }
+
+/// Finds the widest access, up to 16 bytes, that suits every address and size it is shown.
+class Alignment {
+ public:
+  void add(std::int64_t bytes) { bits_ |= static_cast<std::uint64_t>(bytes); }
+
+  /// Its start, and its strides other than the innermost.
+  void add(const Tensor& tensor) {
+    bits_ |= reinterpret_cast<std::uintptr_t>(tensor.data);
+    for (std::size_t dim = 0; dim + 1 < tensor.rank; ++dim) {
+      if (tensor.shape[dim] > 1) add(tensor.stride_bytes(dim));
+    }
+  }
+
+  int bytes() const { return static_cast<int>(bits_ & -bits_); }
+
+ private:
+  std::uint64_t bits_ = kernels::kWidestAccess;
+};
+
+/// Checks an int32 or int64 vector of any stride.
+inline kernels::IndexList index_list(Matcher& match, const char* name, const Tensor& tensor, Extent& count) {
+  match(name, tensor).shape({count}).dtype({int32, int64});
+  return {.data = static_cast<const char*>(tensor.data),
+          .stride = tensor.stride_bytes(0),
+          .is_wide = tensor.dtype == int64};
+}
+
+/// Checks the slots and their bound against the row counts of the caches that they address.
+inline kernels::Slots slots_of(Matcher& match, const Tensor& indices, Extent& tokens, const SlotOptions& options,
+                               std::initializer_list<std::int64_t> cache_rows) {
+  const std::int64_t rows = std::min(cache_rows);
+  if (options.size_limit > rows) {
+    match.fail("size_limit is " + std::to_string(options.size_limit) + ", expected at most the caches' " +
+               std::to_string(rows) + " rows");
+  }
+  return {.indices = index_list(match, "indices", indices, tokens),
+          .limit = options.size_limit > 0 ? options.size_limit : rows,
+          .reserved = options.reserved_skip_index,
+          .skip_negative = options.skip_negative};
+}
+
+/// Checks a batch of rows against its cache. `width` counts elements.
+inline kernels::RowCopy row_copy(Matcher& match, const char* name, const Tensor& rows, const char* cache_name,
+                                 const Tensor& cache, Extent& tokens, Extent& width) {
+  match(name, rows).rows(tokens, width);
+  match(cache_name, cache).rows(kAnySize, width).dtype_of(name, rows).writable();
+  return {.source = static_cast<const char*>(rows.data),
+          .cache = static_cast<char*>(cache.data),
+          .source_stride = rows.stride_bytes(0),
+          .cache_stride = cache.stride_bytes(0)};
+}
+
+inline void add_to(Alignment& alignment, const kernels::RowCopy& copy) {
+  alignment.add(reinterpret_cast<std::intptr_t>(copy.source) | reinterpret_cast<std::intptr_t>(copy.cache) |
+                copy.source_stride | copy.cache_stride);
+}
+
+}  // namespace kjit::ops

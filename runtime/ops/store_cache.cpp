@@ -1,0 +1,86 @@
+#include "kjit/ops/store_cache.hpp"
+
+#include <bit>
+
+#include "kernels/store_cache_params.h"
+#include "ops/common.hpp"
+
+namespace kjit::ops {
+namespace {
+
+enum Entry : std::uint8_t { kAligned, kUnaligned };
+
+constexpr std::int64_t kMaxRowBytes = std::int64_t{1} << 30U;
+
+/// `num_split` names how many warps share a row, each with 4 bytes or more per lane.
+constexpr std::int64_t kBytesPerSplit = 128;
+
+void check_row_bytes(const Matcher& match, const char* name, std::int64_t stated, const char* tensor,
+                     std::int64_t found) {
+  if (stated == 0 || stated == found) return;
+  match.fail(std::string(name) + " is " + std::to_string(stated) + ", expected " + std::to_string(found) +
+             " to match " + tensor);
+}
+
+void check_num_split(const Matcher& match, std::int64_t num_split, std::int64_t k_bytes, std::int64_t v_bytes) {
+  if (num_split == 0 || num_split == 1) return;
+  if ((num_split == 2 || num_split == 4) && (k_bytes | v_bytes) % (num_split * kBytesPerSplit) == 0) return;
+  match.fail("num_split is " + std::to_string(num_split) + " with rows of " + std::to_string(k_bytes) + " and " +
+             std::to_string(v_bytes) +
+             " bytes, expected 0, 1, 2 for rows that divide by 256, or 4 for rows that divide by 512");
+}
+
+}  // namespace
+
+const Template& store_cache_template() {
+  static const Template* const kTemplate = immortal({
+      .name = "store_cache",
+      .entries = {"kjit::kernels::store_cache<{row_bytes}, {v_row_bytes}>",
+                  "kjit::kernels::store_cache_unaligned<{row_bytes}, {v_row_bytes}>"},
+      .params = {integer("row_bytes").multiple_of(4).range(4, kMaxRowBytes),
+                 integer("v_row_bytes").multiple_of(4).range(4, kMaxRowBytes).defaults_like("row_bytes")},
+      .summary = "Copies K and V rows into their caches at the given slots",
+      .common = {"row_bytes=128,256,512,1024,2048,4096,8192"},
+  });
+  return *kTemplate;
+}
+
+Support can_use_store_cache(Runtime& runtime, std::int64_t row_bytes, std::int64_t v_row_bytes,
+                            std::optional<Target> target) {
+  return runtime.can_use(store_cache_template()(row_bytes, v_row_bytes != 0 ? v_row_bytes : row_bytes), target);
+}
+
+void store_cache(Runtime& runtime, const StoreCacheArgs& args, Stream stream) {
+  Matcher match("store_cache");
+  Extent tokens;
+  Extent k_width;
+  Extent v_width;
+  kernels::StoreCacheParams params{
+      .k = row_copy(match, "k", args.k, "k_cache", args.k_cache, tokens, k_width),
+      .v = row_copy(match, "v", args.v, "v_cache", args.v_cache, tokens, v_width),
+      .slots = slots_of(match, args.indices, tokens, args.slots, {args.k_cache.shape[0], args.v_cache.shape[0]}),
+      .tokens = tokens.size,
+      .unit = 0};
+  const std::int64_t k_bytes = k_width.size * size_of(args.k.dtype);
+  const std::int64_t v_bytes = v_width.size * size_of(args.v.dtype);
+  check_row_bytes(match, "row_bytes", args.row_bytes, "k", k_bytes);
+  check_row_bytes(match, "v_row_bytes", args.v_row_bytes, "v", v_bytes);
+  check_num_split(match, args.num_split, k_bytes, v_bytes);
+  if (tokens.size == 0) return;
+
+  const Kernel kernel = runtime.kernel(store_cache_template()(k_bytes, v_bytes), match.device());
+  Alignment alignment;
+  alignment.add(k_bytes | v_bytes);
+  const int widest = alignment.bytes();
+  add_to(alignment, params.k);
+  add_to(alignment, params.v);
+  params.unit = alignment.bytes();
+
+  const std::int64_t threads =
+      tokens.size * (std::max(k_bytes, v_bytes) >> std::countr_zero(static_cast<unsigned>(params.unit)));
+  (params.unit == widest ? kernel : kernel.entry(kUnaligned))
+      .launch({.grid = ceil_div(threads, kernels::kStoreBlock), .block = kernels::kStoreBlock, .stream = stream},
+              params);
+}
+
+}  // namespace kjit::ops

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "kjit/dtype.hpp"
+
+namespace kjit {
+
+struct DTypeNames {
+  DType dtype;
+  std::string_view name;
+  std::string_view torch_name;
+  std::string_view type;  ///< In device code that includes no toolkit header.
+  /// For the types that C++ lacks: the toolkit's header, and its name for the type.
+  std::string_view toolkit_header{};
+  std::string_view toolkit_type{};
+};
+
+std::span<const DTypeNames> all_dtypes();
+
+/// Null for a number that is no DType.
+const DTypeNames* find_dtype(DType dtype);
+
+}  // namespace kjit

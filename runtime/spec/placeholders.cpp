@@ -1,0 +1,35 @@
+#include "spec/placeholders.hpp"
+
+#include <algorithm>
+
+#include "base/format.hpp"
+#include "base/strings.hpp"
+
+namespace kjit {
+
+std::size_t param_index(const Declaration& declaration, std::string_view name) {
+  const std::vector<Param>& params = declaration.params;
+  const auto found = std::ranges::find(params, name, &Param::name);
+  if (found != params.end()) return static_cast<std::size_t>(found - params.begin());
+  fail(ErrorKind::kInvalidArgument, "{}: unknown parameter '{}'; it takes {}", declaration.name, name,
+       params.empty() ? "none" : join(params, std::mem_fn(&Param::name), " and "));
+}
+
+std::string fill_placeholders(std::string_view pattern, const Declaration& declaration,
+                              const std::function<std::string(std::size_t)>& value) {
+  std::string filled;
+  while (!pattern.empty()) {
+    const auto close = pattern.front() == '{' ? pattern.find('}') : std::string_view::npos;
+    const std::string_view name = close != std::string_view::npos ? pattern.substr(1, close - 1) : "";
+    if (is_identifier(name)) {
+      filled += value(param_index(declaration, name));
+      pattern.remove_prefix(close + 1);
+    } else {
+      filled += pattern.front();
+      pattern.remove_prefix(1);
+    }
+  }
+  return filled;
+}
+
+}  // namespace kjit

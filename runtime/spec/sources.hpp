@@ -1,0 +1,71 @@
+#pragma once
+
+// Gathers every file that a compile can read, so that the key covers them all and NVRTC needs no file system.
+//
+// Includes are found by text, in comments and dead #if branches too: a spare file costs only a needless rebuild, and a
+// missing one is NVRTC's to report. Each file gets one name, relative to the folder that it was found through, and each
+// directive is rewritten to that name. So no absolute path enters the key, two headers called "detail.h" stay apart,
+// and
+// `#pragma once` holds for a file that is reached by two routes.
+
+#include <deque>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/files.hpp"
+#include "kjit/template.hpp"
+
+namespace kjit {
+
+struct Source {
+  std::string name;
+  std::string text;
+};
+
+struct SearchPath {
+  std::vector<Path> kernel_dirs;   ///< Stand in front of the embedded kernels, file by file.
+  std::vector<Path> toolkit_dirs;  ///< Searched last.
+};
+
+class SourceSet {
+ public:
+  /// Reads the template and all that it includes. Both arguments must outlive the set.
+  SourceSet(const Declaration& declaration, const SearchPath& search);
+
+  /// Adds what `#include <name>` finds, if it isn't there yet.
+  void include(std::string_view name);
+
+  bool contains(std::string_view name) const { return names_.contains(name); }
+
+  /// The template comes first.
+  std::vector<Source> take();
+
+ private:
+  /// A file that an include leads to.
+  struct Found {
+    std::string name;
+    Path path;  ///< Empty for text held in memory.
+    std::string_view text{};
+    bool is_kernel = false;  ///< One of kjit's own, embedded or overridden.
+  };
+
+  Found find_template() const;
+  std::optional<Found> find_kernel(const Path& name) const;
+  std::optional<Found> find(const Path& written, const Found* includer) const;
+  std::string add(Found found);
+  void read_pending();
+  std::string rewrite_includes(std::string_view text, const Found& file);
+
+  const Declaration* declaration_;
+  const SearchPath* search_;
+  std::deque<Found> files_;
+  std::vector<Source> sources_;  ///< Those of `files_` that have been read.
+  std::map<std::string, std::string> name_by_identity_;
+  std::set<std::string, std::less<>> names_;
+};
+
+}  // namespace kjit

@@ -1,0 +1,22 @@
+#include "kjit/target.hpp"
+
+#include "base/format.hpp"
+#include "base/strings.hpp"
+
+namespace kjit {
+
+Target Target::parse(std::string_view text) {
+  std::string digits = lowercase(trim(text));
+  if (digits.starts_with("sm_")) digits.erase(0, 3);
+  if (digits.ends_with('a')) digits.pop_back();
+  if (digits.size() > 2 && digits[digits.size() - 2] == '.') digits.erase(digits.size() - 2, 1);
+  const std::optional<std::int64_t> sm = parse_integer(digits);
+  if (!sm || *sm < 10 || *sm > 999) {
+    fail(ErrorKind::kInvalidArgument, "unknown arch '{}'; write a compute capability as sm_90, 90 or 9.0", text);
+  }
+  return {static_cast<int>(*sm)};
+}
+
+std::string Target::name() const { return text("sm_{}", sm); }
+
+}  // namespace kjit

@@ -1,0 +1,16 @@
+# Every dependency is compiled in from its headers, with hidden visibility. So the library needs only libc and libstdc++
+# at run time, and can share a process with another copy of fmt, such as PyTorch's.
+
+list(APPEND CMAKE_MODULE_PATH ${CMAKE_CURRENT_LIST_DIR})
+find_package(Threads REQUIRED)
+find_package(fmt 9 REQUIRED)
+find_package(spdlog 1.10 REQUIRED)
+find_package(xxHash REQUIRED)
+find_package(CudaHeaders REQUIRED)
+
+# spdlog's own header-only target would link the shared fmt.
+get_target_property(kjit_spdlog_includes spdlog::spdlog INTERFACE_INCLUDE_DIRECTORIES)
+add_library(kjit_spdlog INTERFACE)
+target_include_directories(kjit_spdlog SYSTEM INTERFACE ${kjit_spdlog_includes})
+target_compile_definitions(kjit_spdlog INTERFACE SPDLOG_FMT_EXTERNAL)
+target_link_libraries(kjit_spdlog INTERFACE fmt::fmt-header-only)
