@@ -23,3 +23,8 @@ include(tools/cmake/options.cmake)
 include(tools/cmake/dependencies.cmake)
 
 add_subdirectory(runtime)
+
+if(KJIT_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
