@@ -24,6 +24,10 @@ include(tools/cmake/dependencies.cmake)
 
 add_subdirectory(runtime)
 
+if(KJIT_BUILD_CLI OR KJIT_BUILD_TESTS)
+  add_subdirectory(tools/gpu)
+endif()
+
 if(KJIT_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
