@@ -6,3 +6,5 @@ target_include_directories(kjit_test_main PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_options(kjit_test_main PUBLIC -O0)
 target_link_libraries(kjit_test_main PUBLIC kjit_options
   $<IF:$<VERSION_GREATER_EQUAL:${Catch2_VERSION},3>,Catch2::Catch2WithMain,Catch2::Catch2>)
+
+add_subdirectory(support)

@@ -1,0 +1,89 @@
+#pragma once
+
+// The stand-in's state, shared by its two faces: libcuda's (driver.cpp) and the tests' (control.cpp).
+
+#pragma GCC visibility push(default)
+#include <cuda.h>
+#pragma GCC visibility pop
+#include <unistd.h>
+
+#include <array>
+#include <deque>
+#include <map>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "cubin.hpp"
+#include "fake_cuda.h"
+
+// cuda.h leaves the types behind its handles for the driver to define.
+// NOLINTBEGIN(readability-identifier-naming)
+struct CUctx_st {
+  int device = 0;
+  unsigned long long id = 0;  ///< 0 once destroyed.
+};
+
+struct CUfunc_st {
+  std::string symbol;
+  fake_cuda::KernelImage image;
+  unsigned long long context_id = 0;
+  int max_dynamic_shared_bytes = 0;
+  bool large_clusters = false;
+};
+
+struct CUmod_st {
+  std::map<std::string, CUfunc_st> functions;
+};
+// NOLINTEND(readability-identifier-naming)
+
+namespace fake_cuda {
+
+struct Device {
+  int sm = 0;
+  int shared_bytes = 0;
+  CUctx_st primary{};
+};
+
+struct Symbol {
+  int calls = 0;
+  int failures_left = 0;
+  CUresult failure = CUDA_SUCCESS;
+};
+
+struct RecordedLaunch {
+  FakeCudaLaunch launch{};
+  std::string arguments;
+};
+
+struct Machine {
+  /// Reads the environment.
+  Machine();
+
+  CUcontext retain_primary(int device);
+
+  int version = 0;
+  std::vector<Device> devices;
+  pid_t initialized_in = 0;
+  bool recording = true;
+  unsigned long long last_context_id = 0;
+  std::deque<CUctx_st> contexts;
+  std::deque<CUmod_st> modules;
+  std::deque<RecordedLaunch> launches;
+  std::map<std::string, Symbol, std::less<>> symbols;
+};
+
+struct Thread {
+  std::array<CUcontext, 16> stack{};
+  std::size_t depth = 0;
+  CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+
+  CUcontext current() const { return depth > 0 ? stack[depth - 1] : nullptr; }
+};
+
+/// Guards the machine. Neither is ever destroyed: threads may call in while the process exits.
+std::mutex& mutex();
+Machine& machine();
+Thread& this_thread();
+
+}  // namespace fake_cuda
