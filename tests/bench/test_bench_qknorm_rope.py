@@ -7,6 +7,7 @@ import pytest
 pytest.importorskip("torch")
 
 import torch
+
 from bench.libraries import load
 from bench.ops.qknorm_rope import RopeCase, norm_rope
 from bench.trial import Budget
@@ -15,9 +16,7 @@ CPU = Budget(device="cpu", max_sets=2)
 PLAIN = load("torch")
 
 
-@pytest.mark.parametrize(
-    ("is_neox", "expected"), [(True, [-3, 2, 1, 4, 5, 6]), (False, [-2, 1, 3, 4, 5, 6])]
-)
+@pytest.mark.parametrize(("is_neox", "expected"), [(True, [-3, 2, 1, 4, 5, 6]), (False, [-2, 1, 3, 4, 5, 6])])
 def test_a_quarter_turn_of_the_first_pair_leaves_the_rest_as_normalized(is_neox, expected):
     x, weight = torch.full((1, 1, 6), 7.0), torch.arange(1.0, 7.0)
     cos_sin = torch.tensor([[0, 1, 1, 0]], dtype=torch.float64)

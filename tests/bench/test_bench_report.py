@@ -4,6 +4,7 @@ import json
 from xml.etree import ElementTree
 
 import pytest
+
 from bench import results, summary
 from bench.cli import main
 
@@ -62,9 +63,7 @@ def test_merging_never_forms_a_ratio_across_runs(tmp_path, capsys):
 
 
 def test_runs_on_different_cards_are_not_merged(tmp_path, capsys):
-    paths = [
-        write(tmp_path / f"{gpu}.json", cell("a", kjit=1), gpu=gpu) for gpu in ("A100", "H100")
-    ]
+    paths = [write(tmp_path / f"{gpu}.json", cell("a", kjit=1), gpu=gpu) for gpu in ("A100", "H100")]
     assert main(["tables", *paths]) == 2
     assert "different cards: A100 and H100" in capsys.readouterr().err
 

@@ -13,9 +13,7 @@ CPU = Budget(device="cpu", max_sets=3, cache_bytes=MIB)
 PLAIN = load("torch")
 
 
-@pytest.mark.parametrize(
-    ("read", "held", "sets"), [(512, 0, 128), (100 * MIB, 0, 3), (9 * GIB, 0, 1), (512, GIB, 8)]
-)
+@pytest.mark.parametrize(("read", "held", "sets"), [(512, 0, 128), (100 * MIB, 0, 3), (9 * GIB, 0, 1), (512, GIB, 8)])
 def test_inputs_rotate_through_128_sets_or_256_mib(read, held, sets):
     assert Budget().sets(read, held) == sets
 

@@ -5,6 +5,7 @@ import pytest
 pytest.importorskip("torch")
 
 import torch
+
 from bench.libraries import Library, load
 from bench.ops import scores
 from bench.ops.topk import TopkCase

@@ -152,9 +152,7 @@ def notes(cells: Sequence[Cell]) -> list[str]:
 
 
 def describe(run: Run) -> str:
-    return ", ".join(
-        value if name == "gpu" else f"{name} {value}" for name, value in run["environment"].items()
-    )
+    return ", ".join(value if name == "gpu" else f"{name} {value}" for name, value in run["environment"].items())
 
 
 def render(run: Run, markdown: bool, with_cells: bool) -> str:

@@ -209,10 +209,7 @@ class Runner:
 
     def _has_faulted(self, op: Op, name: str) -> bool:
         """A fault costs a new process, so a contender gets one for each op."""
-        return any(
-            cell["op"] == op.name and "fatal" in cell["results"].get(name, {})
-            for cell in self._run["cells"]
-        )
+        return any(cell["op"] == op.name and "fatal" in cell["results"].get(name, {}) for cell in self._run["cells"])
 
     def _show(self, op: Op) -> list[Cell]:
         cells = [cell for cell in self._run["cells"] if cell["op"] == op.name]

@@ -81,14 +81,11 @@ class RopeTrial(Trial):
         heads = [case.q_heads, case.k_heads, case.k_heads if case.fused_qkv else 0]
         self.inputs = torch.randn(sets, tokens * sum(heads) * dim, dtype=DTYPE, device=device)
         if case.fused_qkv:
-            self.q, self.k, self.v = torch.split(
-                self.inputs.view(sets, tokens, -1, dim), heads, dim=2
-            )
+            self.q, self.k, self.v = torch.split(self.inputs.view(sets, tokens, -1, dim), heads, dim=2)
         else:
             parts = torch.split(self.inputs, [tokens * count * dim for count in heads], dim=1)
             self.q, self.k, self.v = (
-                part.view(sets, tokens, count, dim)
-                for part, count in zip(parts, heads, strict=True)
+                part.view(sets, tokens, count, dim) for part, count in zip(parts, heads, strict=True)
             )
         self.original = [x[0].clone() for x in (self.q, self.k, self.v)]
         self.weights = (1 + 0.1 * torch.randn(2, dim, device=device)).to(DTYPE).unbind()

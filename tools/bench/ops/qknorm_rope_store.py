@@ -40,15 +40,11 @@ class RopeStoreTrial(RopeTrial):
         caches = self.caches.tensors
         self.store_arguments = [
             (k, v, *caches, slots)
-            for k, v, slots in zip(
-                self.k.flatten(2), self.v.flatten(2), self.caches.slots, strict=True
-            )
+            for k, v, slots in zip(self.k.flatten(2), self.v.flatten(2), self.caches.slots, strict=True)
         ]
         self.fused_arguments = [
             (q, k, v, *rest, *caches, slots)
-            for (q, k, *rest), v, slots in zip(
-                self.arguments, self.v, self.caches.slots, strict=True
-            )
+            for (q, k, *rest), v, slots in zip(self.arguments, self.v, self.caches.slots, strict=True)
         ]
 
     def launches(self, library: Library) -> list[Launch]:

@@ -40,8 +40,7 @@ class StoreTrial(Trial):
         self.inputs = torch.randn(sets, 2, case.tokens, width, dtype=DTYPE, device=budget.device)
         self.caches = Caches([width, width], sets, case.tokens, budget)
         self.arguments = [
-            (k, v, *self.caches.tensors, slots)
-            for (k, v), slots in zip(self.inputs, self.caches.slots, strict=True)
+            (k, v, *self.caches.tensors, slots) for (k, v), slots in zip(self.inputs, self.caches.slots, strict=True)
         ]
 
     def launches(self, library: Library) -> list[Launch]:
@@ -62,13 +61,9 @@ OP = Op(
     function="store_cache",
     groups={
         "grid": [
-            StoreCase(row_bytes, tokens)
-            for row_bytes in (256, 2048, 8192)
-            for tokens in (1, 32, 256, 4096, 16384)
+            StoreCase(row_bytes, tokens) for row_bytes in (256, 2048, 8192) for tokens in (1, 32, 256, 4096, 16384)
         ],
-        "between": [
-            StoreCase(row_bytes, tokens) for row_bytes in (1024, 2048) for tokens in (7, 100, 1500)
-        ],
+        "between": [StoreCase(row_bytes, tokens) for row_bytes in (1024, 2048) for tokens in (7, 100, 1500)],
     },
     typical=StoreCase(2048, 1),
 )

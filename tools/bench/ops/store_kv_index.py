@@ -57,9 +57,7 @@ class IndexTrial(Trial):
         widths = [case.kv_heads * head] * 2 + [head] * (2 if case.has_idx_v else 1)
         self.read_bytes = case.tokens * sum(widths) * DTYPE.itemsize
         sets = budget.sets(self.read_bytes)
-        self.inputs = torch.randn(
-            sets, case.tokens * sum(widths), dtype=DTYPE, device=budget.device
-        )
+        self.inputs = torch.randn(sets, case.tokens * sum(widths), dtype=DTYPE, device=budget.device)
         self.caches = Caches(widths, sets, case.tokens, budget)
         parts = torch.split(self.inputs, [case.tokens * width for width in widths], dim=1)
         self.rows = [part.view(sets, case.tokens, -1) for part in parts]
@@ -98,13 +96,9 @@ OP = Op(
     function="store_kv_index",
     groups={
         "grid": [
-            IndexCase(4, has_idx_v, tokens)
-            for has_idx_v in (True, False)
-            for tokens in (1, 32, 256, 4096, 16384)
+            IndexCase(4, has_idx_v, tokens) for has_idx_v in (True, False) for tokens in (1, 32, 256, 4096, 16384)
         ],
-        "between": [
-            IndexCase(heads, False, tokens) for heads in (1, 4) for tokens in (7, 100, 1500)
-        ],
+        "between": [IndexCase(heads, False, tokens) for heads in (1, 4) for tokens in (7, 100, 1500)],
     },
     typical=IndexCase(4, False, 1),
 )

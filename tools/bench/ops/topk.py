@@ -59,26 +59,20 @@ class TopkTrial(Trial):
         self.case = case
         device, rows, width = budget.device, case.rows, max(case.width, case.length)
         shortest = 1 if case.ragged else case.length
-        self.lengths = torch.randint(
-            shortest, case.length + 1, (rows,), dtype=torch.int32, device=device
-        )
+        self.lengths = torch.randint(shortest, case.length + 1, (rows,), dtype=torch.int32, device=device)
         self.read_bytes = 4 * int(self.lengths.sum())
         sets = budget.sets(self.read_bytes, held_bytes=4 * rows * width)
         self.scores = GENERATORS[case.scores]((sets, rows, case.length), case.k, device)
         if case.ragged:
             self.scores.masked_fill_(~_within(self.lengths, case.length), _PAST_THE_END)
         if width > case.length:
-            self.scores = torch.nn.functional.pad(
-                self.scores, (0, width - case.length), value=_PAST_THE_END
-            )
+            self.scores = torch.nn.functional.pad(self.scores, (0, width - case.length), value=_PAST_THE_END)
         pages = -(-width // PAGE_SIZE)
         self.page_tables = torch.rand(sets, rows, pages, device=device).argsort().int()
         self.out = torch.empty(sets, rows, case.k, dtype=torch.int32, device=device)
         self.arguments = [
             (scores, self.lengths, page_tables, out, PAGE_SIZE)
-            for scores, page_tables, out in zip(
-                self.scores, self.page_tables, self.out, strict=True
-            )
+            for scores, page_tables, out in zip(self.scores, self.page_tables, self.out, strict=True)
         ]
 
     def launches(self, library: Library) -> list[Launch]:
@@ -141,10 +135,7 @@ def _groups(version: int, large_k: int) -> dict[str, Sequence[Case]]:
             for rows in (1, 8, 32, 128, 512)
             for length in (4096, 16384, 65536, _WIDE)
         ],
-        **{
-            scores: [case(*shape, scores=scores) for shape in hard]
-            for scores in ("ramp", "runs", "relu", "uniform")
-        },
+        **{scores: [case(*shape, scores=scores) for shape in hard] for scores in ("ramp", "runs", "relu", "uniform")},
         "ragged": [case(*shape, ragged=True) for shape in hard],
         "wide": [case(*shape, width=_WIDE) for shape in short],
         "between": [case(*shape) for shape in (*between, (1024, 256, 8192), (512, 48, 131072))],
