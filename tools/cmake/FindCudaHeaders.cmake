@@ -1,6 +1,6 @@
 # cuda.h and nvrtc.h are all that the build needs of CUDA. FindCUDAToolkit would insist on nvcc, which NVIDIA's NVRTC and
 # runtime wheels don't hold. Set CudaHeaders_ROOT to choose the folder that has include/.
-set(kjit_cuda_hints ${CUDAToolkit_ROOT} $ENV{CUDA_HOME} $ENV{CUDA_PATH})
+set(kjit_cuda_hints ${CUDAToolkit_ROOT} ${kjit_cuda_wheels} $ENV{CUDA_HOME} $ENV{CUDA_PATH})
 set(kjit_cuda_places /usr/local/cuda /opt/cuda)
 find_path(CudaHeaders_DRIVER_DIR cudaTypedefs.h HINTS ${kjit_cuda_hints} PATHS ${kjit_cuda_places} PATH_SUFFIXES include)
 find_path(CudaHeaders_NVRTC_DIR nvrtc.h HINTS ${kjit_cuda_hints} PATHS ${kjit_cuda_places} PATH_SUFFIXES include)

@@ -6,7 +6,15 @@ find_package(Threads REQUIRED)
 find_package(fmt 9 REQUIRED)
 find_package(spdlog 1.10 REQUIRED)
 find_package(xxHash REQUIRED)
+
+# Where there is no toolkit, tools/setup.sh puts NVIDIA's wheels here. The library looks for NVRTC in lib/kjit/cuda.
+set(kjit_cuda_wheels ${PROJECT_SOURCE_DIR}/.deps/cuda)
 find_package(CudaHeaders REQUIRED)
+cmake_path(IS_PREFIX kjit_cuda_wheels ${CudaHeaders_NVRTC_DIR} kjit_uses_cuda_wheels)
+if(kjit_uses_cuda_wheels)
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/lib/kjit)
+  file(CREATE_LINK ${kjit_cuda_wheels} ${PROJECT_BINARY_DIR}/lib/kjit/cuda SYMBOLIC)
+endif()
 
 # spdlog's own header-only target would link the shared fmt.
 get_target_property(kjit_spdlog_includes spdlog::spdlog INTERFACE_INCLUDE_DIRECTORIES)
