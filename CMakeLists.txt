@@ -3,6 +3,7 @@ project(kjit VERSION 0.1.0 DESCRIPTION "A JIT runtime for CUDA kernel templates"
 
 option(KJIT_BUILD_CLI "Build the kjit command" ${PROJECT_IS_TOP_LEVEL})
 option(KJIT_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(KJIT_INSTALL "Give kjit install rules" ${PROJECT_IS_TOP_LEVEL})
 option(KJIT_WERROR "Treat warnings as errors" OFF)
 set(KJIT_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")
 
@@ -26,6 +27,11 @@ add_subdirectory(runtime)
 
 if(KJIT_BUILD_CLI OR KJIT_BUILD_TESTS)
   add_subdirectory(tools/gpu)
+endif()
+
+# A wheel has a layout of its own.
+if(KJIT_INSTALL AND NOT SKBUILD)
+  include(tools/cmake/install.cmake)
 endif()
 
 if(KJIT_BUILD_TESTS)

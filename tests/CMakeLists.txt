@@ -7,4 +7,6 @@ target_compile_options(kjit_test_main PUBLIC -O0)
 target_link_libraries(kjit_test_main PUBLIC kjit_options
   $<IF:$<VERSION_GREATER_EQUAL:${Catch2_VERSION},3>,Catch2::Catch2WithMain,Catch2::Catch2>)
 
+add_subdirectory(bench)
+add_subdirectory(package)
 add_subdirectory(support)
