@@ -46,8 +46,8 @@ class InsertOnlyTable {
 
  private:
   struct Node {
-    std::uint64_t first;
-    std::uint64_t second;
+    std::uint64_t first = 0;
+    std::uint64_t second = 0;
     std::vector<std::int64_t> rest;
     Node* next = nullptr;
     Value value{};

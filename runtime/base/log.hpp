@@ -7,7 +7,7 @@
 #include "kjit/config.hpp"
 
 namespace spdlog {
-class logger;
+class logger;  // NOLINT(readability-identifier-naming)
 }
 
 namespace kjit {

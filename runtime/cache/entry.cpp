@@ -7,8 +7,8 @@
 
 namespace kjit {
 
-void fields(auto& visit, MaybeConst<SourceDigest> auto& source) { visit(source.name, source.digest); }
-void fields(auto& visit, MaybeConst<Description> auto& about) {
+static void fields(auto& visit, MaybeConst<SourceDigest> auto& source) { visit(source.name, source.digest); }
+static void fields(auto& visit, MaybeConst<Description> auto& about) {
   visit(about.id.recipe, about.id.compiler, about.compiler, about.spec, about.target, about.options, about.entries,
         about.sources);
 }

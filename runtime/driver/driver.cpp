@@ -6,7 +6,7 @@
 
 namespace kjit {
 
-void fields(auto& visit, MaybeConst<Gpu> auto& gpu) {
+static void fields(auto& visit, MaybeConst<Gpu> auto& gpu) {
   visit(gpu.ordinal, gpu.name, gpu.target.sm, gpu.multiprocessors, gpu.max_shared_bytes);
 }
 

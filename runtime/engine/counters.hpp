@@ -39,7 +39,7 @@ class Stopwatch {
 template <class Work>
 auto timed(Counters::Counter& nanoseconds, Work work) {
   struct Tally {
-    Counters::Counter* total;
+    Counters::Counter* total = nullptr;
     Stopwatch watch;
     ~Tally() { *total += static_cast<std::uint64_t>(watch.elapsed().count()); }
   };

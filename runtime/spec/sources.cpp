@@ -148,7 +148,11 @@ std::string SourceSet::rewrite_includes(std::string_view text, const Found& file
     std::optional<Found> found =
         find(written.substr(1, written.size() - 2), written.starts_with('"') ? &file : nullptr);
     rewritten += text.substr(copied, mention->start - copied);
-    rewritten += found ? "<" + add(std::move(*found)) + ">" : std::string(written);
+    if (found) {
+      rewritten.append("<").append(add(*std::move(found))).append(">");
+    } else {
+      rewritten += written;
+    }
     copied = mention->start + mention->size;
   }
   return rewritten.append(text.substr(copied));

@@ -5,8 +5,7 @@
 // Includes are found by text, in comments and dead #if branches too: a spare file costs only a needless rebuild, and a
 // missing one is NVRTC's to report. Each file gets one name, relative to the folder that it was found through, and each
 // directive is rewritten to that name. So no absolute path enters the key, two headers called "detail.h" stay apart,
-// and
-// `#pragma once` holds for a file that is reached by two routes.
+// and `#pragma once` holds for a file that is reached by two routes.
 
 #include <deque>
 #include <map>
