@@ -10,3 +10,4 @@ target_link_libraries(kjit_test_main PUBLIC kjit_options
 add_subdirectory(bench)
 add_subdirectory(package)
 add_subdirectory(support)
+add_subdirectory(kernels)

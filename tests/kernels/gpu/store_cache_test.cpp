@@ -1,0 +1,98 @@
+#include "kernels/ops/store_cache.hpp"
+
+#include <algorithm>
+#include <vector>
+
+#include "kernels/gpu/late_producer.hpp"
+#include "support/catch.hpp"
+
+namespace kjit::testing {
+namespace {
+
+constexpr const char* kCountSource = R"(
+__global__ void count_nonzero(const unsigned char* bytes, unsigned long size, unsigned long long* count) {
+  const unsigned long step = 1UL * gridDim.x * blockDim.x;
+  for (unsigned long at = 1UL * blockIdx.x * blockDim.x + threadIdx.x; at < size; at += step) {
+    if (bytes[at] != 0) atomicAdd(count, 1ULL);
+  }
+}
+)";
+
+/// On the device, since downloading gigabytes would take seconds.
+std::int64_t count_nonzero(const gpu::Buffer& buffer) {
+  Rig& on = rig();
+  static const Template& counter =
+      on.runtime.add({.name = "count_nonzero", .source = kCountSource, .entries = {"count_nonzero"}});
+  gpu::Buffer count(on.device, sizeof(std::int64_t));
+  count.fill(0);
+  on.runtime.kernel(counter()).launch({.grid = 4096, .block = 256, .stream = on.stream}, buffer.data(), buffer.size(),
+                                      count.data());
+  return count.download<std::int64_t>().at(0);
+}
+
+}  // namespace
+
+TEST_CASE("store_cache reaches rows past 4 GiB and changes no others", "[store_cache]") {
+  constexpr std::int64_t kRow = 1024;
+  constexpr std::int64_t kStride = 2 * kRow;  // A slot holds K and then V.
+  constexpr std::int64_t kAt4GiB = (std::int64_t{1} << 32) / kStride;
+  constexpr std::int64_t kRows = kAt4GiB + 64;
+  const std::vector<std::int64_t> slots{kAt4GiB + 5, 1, kAt4GiB / 2, kAt4GiB - 1, kAt4GiB, kRows - 1};
+  const std::int64_t tokens = std::ssize(slots);
+
+  gpu::Buffer huge(rig().device, kRows * kStride);
+  const Tensor cache = Tensor::dense(huge.data(), uint8, {kRows, kStride}, 0);
+  for (const DType index_dtype : {int32, int64}) {
+    CAPTURE(name_of(index_dtype));
+    huge.fill(0);
+    Arena arena;
+    const Tensor kv = arena.tensor("kv", uint8, {tokens, kStride});
+    const Tensor indices = arena.integers("indices", index_dtype, slots);
+    const Tensor copy = arena.tensor("copy", uint8, {2, kStride});
+    const Tensor swapped = arena.integers("swapped", index_dtype, std::vector<std::int64_t>{1, 0});
+    arena.upload();
+    const auto store = [&](const Tensor& from, const Tensor& to, const Tensor& at) {
+      ops::store_cache(
+          rig().runtime,
+          {columns(from, 0, kRow), columns(from, kRow, kRow), columns(to, 0, kRow), columns(to, kRow, kRow), at},
+          rig().stream);
+    };
+
+    store(kv, cache, indices);
+    std::int64_t nonzero = 0;
+    for (std::int64_t token = 0; const std::int64_t slot : slots) {
+      const std::span row(arena.host(kv, {token++}), kStride);
+      CAPTURE(slot);
+      CHECK(std::ranges::equal(huge.download<char>(static_cast<std::size_t>(slot * kStride), kStride), row));
+      nonzero += kStride - std::ranges::count(row, 0);
+    }
+    CHECK(count_nonzero(huge) == nonzero);
+
+    // And back, from two source rows that lie more than 4 GiB apart: slots 1 and kRows - 1.
+    store(Tensor::strided(huge.data(kStride), uint8, {2, kStride}, {(kRows - 2) * kStride, 1}, 0), copy, swapped);
+    std::copy_n(arena.host(kv, {1}), kStride, arena.host(copy, {1}));
+    std::copy_n(arena.host(kv, {tokens - 1}), kStride, arena.host(copy, {0}));
+    CHECK(arena.differences() == "");
+  }
+}
+
+TEST_CASE("store_cache waits for a producer that writes its rows and slots late", "[store_cache][pdl][sm90]") {
+  Runtime& runtime = sm90_rig().runtime;
+  const bool in_graph = GENERATE(false, true);
+  const bool aligned = GENERATE(true, false);
+  Random random(7);
+  Arena arena;
+  ops::StoreCacheArgs args = dense_store(arena, random.distinct(24, 64), 64, 128);
+  if (!aligned) args.k = arena.tensor("skewed k", bf16, {24, 128}, {}, 2);
+  REQUIRE(store_errors(arena, args) == "");
+
+  arena.set_integers(args.indices, random.distinct(24, 64));
+  arena.scramble(args.k);
+  arena.scramble(args.v);
+  after_late_upload(arena, in_graph, [&] { ops::store_cache(runtime, args, rig().stream); });
+  expect_stored(arena, args);
+  CAPTURE(in_graph, aligned);
+  CHECK(arena.differences() == "");
+}
+
+}  // namespace kjit::testing
