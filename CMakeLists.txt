@@ -29,6 +29,10 @@ if(KJIT_BUILD_CLI OR KJIT_BUILD_TESTS)
   add_subdirectory(tools/gpu)
 endif()
 
+if(KJIT_BUILD_CLI)
+  add_subdirectory(tools/cli)
+endif()
+
 # A wheel has a layout of its own.
 if(KJIT_INSTALL AND NOT SKBUILD)
   include(tools/cmake/install.cmake)

@@ -1,0 +1,124 @@
+#include "kjit/cache.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <ctime>
+#include <tuple>
+#include <utility>
+
+#include "cli/commands.hpp"
+#include "cli/json.hpp"
+#include "cli/text.hpp"
+#include "kjit/error.hpp"
+
+namespace kjit::cli {
+namespace {
+
+using Items = std::vector<cache::Item>;
+
+std::string directory_of(const Config& config) {
+  std::string directory = cache::directory(config);
+  if (directory.empty()) throw Error(ErrorKind::kIo, "there is no cache directory; set KJIT_CACHE_DIR or HOME");
+  return directory;
+}
+
+Items sorted(Items items) {
+  std::ranges::sort(items, {}, [](const cache::Item& item) { return std::tie(item.spec, item.target, item.path); });
+  return items;
+}
+
+std::uint64_t total_bytes(const Items& items) {
+  std::uint64_t bytes = 0;
+  for (const cache::Item& item : items) bytes += item.bytes;
+  return bytes;
+}
+
+std::uint64_t count_damaged(const Items& items) {
+  return static_cast<std::uint64_t>(
+      std::ranges::count_if(items, [](const auto& item) { return !item.damage.empty(); }));
+}
+
+/// In ISO 8601.
+std::string last_use(const cache::Item& item) {
+  const std::time_t seconds =
+      std::chrono::floor<std::chrono::seconds>(std::chrono::nanoseconds(item.last_used)).count();
+  std::tm parts{};
+  gmtime_r(&seconds, &parts);
+  std::array<char, 32> text{};
+  return {text.data(), std::strftime(text.data(), text.size(), "%FT%TZ", &parts)};
+}
+
+Json items_json(const std::string& directory, const Items& items) {
+  Json entries = Json::array();
+  for (const cache::Item& item : items) {
+    Json entry{{"path", item.path.string()}, {"key", item.key}, {"bytes", item.bytes}, {"last_used", last_use(item)}};
+    if (item.damage.empty()) {
+      entry.update({{"spec", item.spec}, {"target", item.target}, {"compiler", item.compiler}});
+    } else {
+      entry["damage"] = item.damage;
+    }
+    entries.push_back(entry);
+  }
+  return {
+      {"directory", directory}, {"bytes", total_bytes(items)}, {"damaged", count_damaged(items)}, {"entries", entries}};
+}
+
+void print_damage_and_total(const std::string& directory, const Items& items) {
+  for (const cache::Item& item : items) {
+    if (!item.damage.empty()) fmt::print("damaged: {}: {}\n", item.path.string(), item.damage);
+  }
+  fmt::print("{}, {} in {}\n", count_text(items.size(), "entry", "entries"), size_text(total_bytes(items)), directory);
+}
+
+}  // namespace
+
+Exit cache_ls(Format format) {
+  const Config config = Config::from_environment();
+  const std::string directory = directory_of(config);
+  const Items items = sorted(cache::list(config));
+  if (format == Format::kJson) {
+    print_json(items_json(directory, items));
+    return Exit::kSuccess;
+  }
+
+  constexpr std::size_t kKeyDigits = 12;
+  std::vector<std::vector<std::string>> rows{{"key", "target", "compiler", "size", "last used", "kernel"}};
+  for (const cache::Item& item : items) {
+    if (!item.damage.empty()) continue;
+    rows.push_back(
+        {item.key.substr(0, kKeyDigits), item.target, item.compiler, size_text(item.bytes), last_use(item), item.spec});
+  }
+  if (rows.size() > 1) print_table("lllrll", rows);
+  print_damage_and_total(directory, items);
+  return Exit::kSuccess;
+}
+
+Exit cache_verify(Format format) {
+  const Config config = Config::from_environment();
+  const std::string directory = directory_of(config);
+  const Items items = sorted(cache::verify(config));
+  const std::uint64_t damaged = count_damaged(items);
+  if (format == Format::kJson) {
+    print_json(items_json(directory, items));
+  } else {
+    print_damage_and_total(directory, items);
+    fmt::print("{} damaged{}\n", damaged, damaged > 0 ? "; each is rebuilt at its next use or prewarm" : "");
+  }
+  return damaged == 0 ? Exit::kSuccess : Exit::kFailure;
+}
+
+Exit cache_clear(Format format) {
+  const Config config = Config::from_environment();
+  const std::string directory = directory_of(config);
+  const auto [files, bytes] = cache::clear(config);
+  if (format == Format::kJson) {
+    print_json({{"directory", directory}, {"removed", files}, {"bytes", bytes}});
+  } else {
+    fmt::print("removed {}, {} from {}\n", count_text(files, "file", "files"), size_text(bytes), directory);
+  }
+  return Exit::kSuccess;
+}
+
+}  // namespace kjit::cli

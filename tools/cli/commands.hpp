@@ -1,0 +1,48 @@
+#pragma once
+
+// Each command is a function from its arguments to an exit status. Only main.cpp knows how they are parsed.
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace kjit::cli {
+
+enum class Exit : std::uint8_t { kSuccess = 0, kFailure = 1, kUsage = 2 };
+
+enum class Format : std::uint8_t { kText, kJson };
+
+/// `KERNEL name=value... --arch A,B`, as typed.
+struct Selection {
+  std::string kernel;
+  std::vector<std::string> assignments;
+  std::vector<std::string> archs;
+};
+
+struct PrewarmFlags {
+  std::size_t jobs = 0;
+  bool dry_run = false;
+};
+
+struct InspectFlags {
+  bool ptx = false;
+  std::string cubin_file;
+};
+
+// An empty `kernel` means all of them.
+Exit list(const std::string& kernel, Format format);
+Exit can_use(const Selection& selection, Format format);
+Exit prewarm(const Selection& selection, const PrewarmFlags& flags, Format format);
+Exit inspect(const Selection& selection, const InspectFlags& flags, Format format);
+Exit doctor(Format format);
+Exit selftest(const std::string& kernel, Format format);
+Exit bench(const std::string& kernel, Format format);
+Exit cache_ls(Format format);
+Exit cache_verify(Format format);
+Exit cache_clear(Format format);
+
+/// Tells stderr, and in JSON also stdout, so that a script always has one object to parse.
+void report_error(const std::string& message, Format format);
+
+}  // namespace kjit::cli

@@ -1,0 +1,133 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <chrono>
+#include <set>
+#include <utility>
+
+#include "cli/commands.hpp"
+#include "cli/json.hpp"
+#include "cli/progress_bar.hpp"
+#include "cli/selection.hpp"
+#include "cli/text.hpp"
+
+namespace kjit::cli {
+namespace {
+
+constexpr std::string_view kCompiled = "compiled";
+constexpr std::string_view kCached = "cached";
+constexpr std::string_view kFailed = "failed";
+constexpr std::string_view kMissing = "missing";  // Only in a dry run.
+
+struct Line {
+  Spec spec;
+  Target target;
+  std::string_view status;
+  std::string error{};
+};
+
+std::string_view status_name(PrewarmStatus status) {
+  if (status == PrewarmStatus::kCompiled) return kCompiled;
+  return status == PrewarmStatus::kCached ? kCached : kFailed;
+}
+
+std::vector<Line> build(const std::vector<Spec>& specs, const std::vector<Target>& targets, std::size_t jobs) {
+  Runtime runtime;
+  // Given no targets the runtime finds the GPUs itself, and can then fall back on a new chip's family.
+  if (targets.empty()) local_targets(runtime);
+  const ProgressBar bar;
+  const PrewarmOptions options{
+      .targets = targets, .jobs = jobs, .progress = [&](const Prewarmed&, std::size_t done, std::size_t total) {
+        bar.show(done, total);
+      }};
+  std::vector<Line> lines;
+  for (const Prewarmed& result : runtime.prewarm(specs, options)) {
+    lines.push_back({result.spec, result.target, status_name(result.status), result.error});
+  }
+  return lines;
+}
+
+Line look_up(Runtime& runtime, const Spec& spec, Target target) {
+  try {
+    runtime.inspect(spec, target);
+    return {spec, target, kCached};
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::kNotCached) return {spec, target, kMissing};
+    return {spec, target, kFailed, error.what()};
+  }
+}
+
+std::vector<Line> survey(const std::vector<Spec>& specs, std::vector<Target> targets) {
+  Config config = Config::from_environment();
+  config.no_compile = true;
+  Runtime runtime(config);
+  if (targets.empty()) targets = local_targets(runtime);
+  std::vector<Line> lines;
+  std::set<std::pair<std::string, Target>> seen;
+  for (const Spec& spec : specs) {
+    for (const Target target : targets) {
+      const Spec resolved = spec.resolved(target, config.pdl);
+      if (seen.emplace(resolved.text(), target).second) lines.push_back(look_up(runtime, resolved, target));
+    }
+  }
+  return lines;
+}
+
+std::ptrdiff_t count(const std::vector<Line>& lines, std::string_view status) {
+  return std::ranges::count(lines, status, &Line::status);
+}
+
+Json lines_json(const std::vector<Line>& lines, bool dry_run) {
+  Json report{
+      {"compiled", count(lines, kCompiled)}, {"cached", count(lines, kCached)}, {"failed", count(lines, kFailed)}};
+  if (dry_run) report["missing"] = count(lines, kMissing);
+  Json& kernels = report["kernels"] = Json::array();
+  for (const Line& line : lines) {
+    Json kernel = spec_json(line.spec);
+    kernel["target"] = line.target.name();
+    kernel["status"] = std::string(line.status);
+    if (line.status == kFailed) kernel["error"] = line.error;
+    kernels.push_back(kernel);
+  }
+  return report;
+}
+
+void print_text(const std::vector<Line>& lines, bool dry_run, std::chrono::duration<double> time) {
+  std::vector<std::vector<std::string>> rows;
+  rows.reserve(lines.size());
+  for (const Line& line : lines) {
+    rows.push_back({std::string(line.status), line.target.name(), line.spec.text(line.target)});
+  }
+  print_table("lll", rows);
+  const std::string_view first = dry_run ? kMissing : kCompiled;
+  fmt::print("{} {}, {} cached, {} failed in {}\n", count(lines, first), first, count(lines, kCached),
+             count(lines, kFailed), time_text(time));
+}
+
+/// One cause, such as a full disk, often fails many.
+void print_errors(const std::vector<Line>& lines) {
+  std::set<std::string_view> told;
+  for (const Line& line : lines) {
+    if (line.status == kFailed && told.insert(line.error).second) report_error(line.error, Format::kText);
+  }
+}
+
+}  // namespace
+
+Exit prewarm(const Selection& selection, const PrewarmFlags& flags, Format format) {
+  const std::vector<Spec> specs = all_specs(selection);
+  const std::vector<Target> targets = all_targets(selection);
+  const auto start = std::chrono::steady_clock::now();
+  const std::vector<Line> lines = flags.dry_run ? survey(specs, targets) : build(specs, targets, flags.jobs);
+  const auto time = std::chrono::steady_clock::now() - start;
+
+  print_errors(lines);
+  if (format == Format::kJson) {
+    print_json(lines_json(lines, flags.dry_run));
+  } else {
+    print_text(lines, flags.dry_run, time);
+  }
+  return count(lines, kFailed) == 0 ? Exit::kSuccess : Exit::kFailure;
+}
+
+}  // namespace kjit::cli

@@ -1,0 +1,27 @@
+#pragma once
+
+// From the words on the command line to templates, specs and targets.
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/commands.hpp"
+#include "kjit/runtime.hpp"
+
+namespace kjit::cli {
+
+/// The built-in of that name, or all of them for no name.
+std::vector<const Template*> templates_named(const std::string& kernel);
+
+Spec one_spec(const Selection& selection);
+/// Every combination of the comma lists. With no assignments, the common set of the kernel, or of all kernels.
+std::vector<Spec> all_specs(const Selection& selection);
+
+std::optional<Target> one_target(const Selection& selection);
+std::vector<Target> all_targets(const Selection& selection);
+
+/// What --arch defaults to. Throws, naming that option, if there is no GPU.
+std::vector<Target> local_targets(Runtime& runtime);
+
+}  // namespace kjit::cli
