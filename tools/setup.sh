@@ -173,5 +173,5 @@ configure_everything() { # PRESET [CMAKE_OPTION...]
   else
     need_python_packages 'pytest>=8' 'matplotlib>=3.8'
   fi
-  configure "$1" -DKJIT_BUILD_CLI=ON -DKJIT_BUILD_TESTS=ON -DKJIT_BUILD_PYTHON=ON -DPython_EXECUTABLE="$python" "${@:2}"
+  configure "$1" -DKJIT_BUILD_CLI=ON -DKJIT_BUILD_TESTS=ON -DKJIT_BUILD_PYTHON=ON -DPython3_EXECUTABLE="$python" "${@:2}"
 }
