@@ -4,6 +4,7 @@ project(kjit VERSION 0.1.0 DESCRIPTION "A JIT runtime for CUDA kernel templates"
 option(KJIT_BUILD_CLI "Build the kjit command" ${PROJECT_IS_TOP_LEVEL})
 option(KJIT_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(KJIT_INSTALL "Give kjit install rules" ${PROJECT_IS_TOP_LEVEL})
+option(KJIT_BUILD_PYTHON "Build the Python package, in python/ of the build tree" OFF)
 option(KJIT_WERROR "Treat warnings as errors" OFF)
 set(KJIT_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")
 
@@ -24,6 +25,10 @@ include(tools/cmake/options.cmake)
 include(tools/cmake/dependencies.cmake)
 
 add_subdirectory(runtime)
+
+if(KJIT_BUILD_PYTHON)
+  add_subdirectory(runtime/python)
+endif()
 
 if(KJIT_BUILD_CLI OR KJIT_BUILD_TESTS)
   add_subdirectory(tools/gpu)

@@ -1,0 +1,258 @@
+#ifndef KJIT_KJIT_H
+#define KJIT_KJIT_H
+
+/* kjit's C ABI.
+ *
+ * Any function may be called from any thread. One that fails returns a status other than KJIT_OK, leaves the reason in
+ * kjit_last_error(), and has launched nothing. Strings, arrays and tensors are borrowed for the length of a call.
+ *
+ * A struct that starts with `struct_size` may gain fields at its end. Set that to its sizeof and zero the rest, as
+ * `{.struct_size = sizeof(args), ...}` does: zero is every field's default. */
+
+/* NOLINTBEGIN(modernize-*, readability-identifier-naming, performance-enum-size, cppcoreguidelines-*) */
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "kjit/export.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef enum kjit_status {
+  KJIT_OK = 0,
+  KJIT_ERROR_INVALID_ARGUMENT = 1, /* A malformed declaration, setting, tensor or launch. */
+  KJIT_ERROR_UNSUPPORTED = 2,      /* Well formed, but refused. */
+  KJIT_ERROR_NOT_CACHED = 3,       /* A cache miss while compiling is off. */
+  KJIT_ERROR_COMPILE = 4,          /* NVRTC rejected the source, crashed on it or ran past a limit. */
+  KJIT_ERROR_TOOLCHAIN = 5,        /* NVRTC, the worker or the driver is missing, or they don't fit together. */
+  KJIT_ERROR_DRIVER = 6,           /* A CUDA driver call failed. */
+  KJIT_ERROR_IO = 7,               /* A fault of the system that may pass. */
+  KJIT_ERROR_INTERNAL = 8          /* Out of memory, or a bug in kjit. */
+} kjit_status;
+
+/* Why this thread's latest failed call failed. Valid until its next one fails; never null. */
+KJIT_API const char* kjit_last_error(void);
+
+/* The library's version, such as "0.1.0". */
+KJIT_API const char* kjit_version(void);
+
+/* ---- Tensors and streams ---- */
+
+/* The same type as cudaStream_t and CUstream. Null is the legacy default stream. */
+typedef struct CUstream_st* kjit_stream;
+
+/* The device of the calling thread's current context, or device 0 if it has none. */
+enum { KJIT_CURRENT_DEVICE = -1 };
+
+/* These numbers are DLPack's. */
+enum { KJIT_DEVICE_CPU = 1, KJIT_DEVICE_CUDA = 2, KJIT_DEVICE_CUDA_MANAGED = 13 };
+enum {
+  KJIT_INT = 0,
+  KJIT_UINT = 1,
+  KJIT_FLOAT = 2,
+  KJIT_BFLOAT = 4,
+  KJIT_BOOL = 6,
+  KJIT_FLOAT8_E4M3FN = 10,
+  KJIT_FLOAT8_E5M2 = 12
+};
+
+typedef struct kjit_device {
+  int32_t device_type;
+  int32_t device_id;
+} kjit_device;
+
+/* A type of 1, 2, 4 or 8 bytes that kjit has no name for counts as the unsigned integer of its size. */
+typedef struct kjit_dtype {
+  uint8_t code;
+  uint8_t bits;
+  uint16_t lanes;
+} kjit_dtype;
+
+/* Laid out as DLPack's DLTensor, so a pointer to one can be cast to this. */
+typedef struct kjit_tensor {
+  void* data;
+  kjit_device device;
+  int32_t ndim;
+  kjit_dtype dtype;
+  const int64_t* shape;
+  const int64_t* strides; /* In elements. Null means dense and row-major. */
+  uint64_t byte_offset;
+} kjit_tensor;
+
+/* ---- Runtimes ---- */
+
+typedef struct kjit_runtime kjit_runtime;
+
+typedef enum kjit_log_level {
+  KJIT_LOG_TRACE = 0,
+  KJIT_LOG_DEBUG = 1,
+  KJIT_LOG_INFO = 2,
+  KJIT_LOG_WARN = 3,
+  KJIT_LOG_ERROR = 4,
+  KJIT_LOG_CRITICAL = 5
+} kjit_log_level;
+
+typedef struct kjit_config {
+  size_t struct_size;
+  /* Strings such as "KJIT_CACHE_DIR=/var/cache/kjit", then a null. They override the environment. */
+  const char* const* settings;
+  bool ignore_environment;
+  /* Called on whichever thread logs, perhaps on several at once. Null writes to stderr. */
+  void (*log)(void* context, kjit_log_level level, const char* message);
+  void* log_context;
+} kjit_config;
+
+/* `config` may be null. This does not initialize CUDA. */
+KJIT_API kjit_status kjit_runtime_create(const kjit_config* config, kjit_runtime** runtime);
+/* No other call may be using it. Its modules stay loaded, because captured graphs may still use them. */
+KJIT_API void kjit_runtime_destroy(kjit_runtime* runtime);
+
+typedef struct kjit_stats {
+  size_t struct_size;
+  uint64_t memory_entries;
+  uint64_t disk_hits;
+  uint64_t compiles;
+  uint64_t failures;
+  uint64_t disk_nanoseconds;
+  uint64_t compile_nanoseconds;
+  uint64_t load_nanoseconds;
+} kjit_stats;
+
+/* Set `struct_size` first. */
+KJIT_API kjit_status kjit_get_stats(const kjit_runtime* runtime, kjit_stats* stats);
+
+/* ---- Templates and their specializations ---- */
+
+typedef struct kjit_template kjit_template;
+typedef struct kjit_spec kjit_spec;
+
+typedef enum kjit_param_kind {
+  KJIT_PARAM_INTEGER = 0,
+  KJIT_PARAM_BOOLEAN = 1,
+  KJIT_PARAM_DTYPE = 2,
+  KJIT_PARAM_CHOICE = 3,
+  KJIT_PARAM_PDL = 4 /* The parameter "pdl", on by default from sm_90. It takes no other field. */
+} kjit_param_kind;
+
+/* Values are written as on the command line: "128", "true", "bf16". */
+typedef struct kjit_param {
+  size_t struct_size;
+  const char* name;
+  int32_t kind;
+  const char* const* one_of; /* The allowed values, then a null. A choice must have them. */
+  const char* default_value;
+  int64_t multiple_of;
+  int64_t least; /* An integer's range, unless both are 0. */
+  int64_t most;
+} kjit_param;
+
+/* Each list ends with a null, and may itself be null. `{name}` in an entry or a define is that parameter's value. */
+typedef struct kjit_declaration {
+  size_t struct_size;
+  const char* name;
+  const char* file;   /* The template's file, or */
+  const char* source; /* its text. */
+  const char* const* entries;
+  const kjit_param* const* params;
+  const char* const* defines;
+  const char* const* include_dirs;
+  const char* const* options;
+  int32_t min_arch;   /* Such as 90 for sm_90. */
+  bool arch_specific; /* Compile for sm_90a rather than sm_90, and likewise for later chips. */
+} kjit_declaration;
+
+/* The template lives as long as the runtime. */
+KJIT_API kjit_status kjit_add_template(kjit_runtime* runtime, const kjit_declaration* declaration,
+                                       const kjit_template** added);
+/* The template lives as long as the process. */
+KJIT_API kjit_status kjit_builtin_template(const char* name, const kjit_template** found);
+
+/* `values` is like "width=128 dtype=bf16", and may be null. The spec borrows its template. */
+KJIT_API kjit_status kjit_spec_create(const kjit_template* of, const char* values, kjit_spec** spec);
+KJIT_API void kjit_spec_destroy(kjit_spec* spec);
+
+/* KJIT_OK for yes, and then no later call compiles. KJIT_ERROR_UNSUPPORTED for no, with the reason in
+ * kjit_last_error(). `arch` is like 90 for sm_90; 0 means the current context's GPU, or else all local GPUs. */
+KJIT_API kjit_status kjit_can_use(kjit_runtime* runtime, const kjit_spec* spec, int32_t arch);
+
+/* Puts every spec for every arch in the disk cache, and does not initialize CUDA. No archs means the local GPUs, and 0
+ * jobs one for each core. If builds fail the rest are still made, and the status is KJIT_ERROR_COMPILE. */
+KJIT_API kjit_status kjit_prewarm(kjit_runtime* runtime, kjit_spec* const* specs, size_t spec_count,
+                                  const int32_t* archs, size_t arch_count, size_t jobs);
+
+/* Builds in parallel, then loads. Loading waits for running kernels, so do it before serving starts. */
+KJIT_API kjit_status kjit_preload(kjit_runtime* runtime, kjit_spec* const* specs, size_t spec_count, int32_t device);
+
+/* ---- Launching a template of your own ---- */
+
+typedef enum kjit_arg_kind {
+  KJIT_ARG_POINTER = 0,
+  KJIT_ARG_SIGNED = 1,
+  KJIT_ARG_UNSIGNED = 2,
+  KJIT_ARG_FLOAT = 3,
+  KJIT_ARG_BOOL = 4,
+  KJIT_ARG_STRUCT = 5,
+  KJIT_ARG_TENSOR = 6 /* Passes the data pointer, once the dtype and device have been checked. */
+} kjit_arg_kind;
+
+/* Such as `{KJIT_ARG_FLOAT, sizeof(factor), &factor}`. */
+typedef struct kjit_arg {
+  int32_t kind;
+  uint32_t size;
+  const void* value;
+} kjit_arg;
+
+typedef struct kjit_launch_config {
+  size_t struct_size;
+  int64_t grid[3]; /* In each of the three, a y or z of 0 stands for 1. A grid whose x is 0 launches nothing. */
+  int64_t block[3];
+  int64_t cluster[3];
+  size_t shared_bytes;
+  size_t entry; /* By its place in the declaration. */
+} kjit_launch_config;
+
+/* Checks the arguments against the kernel's own signature, and launches on the device of the first tensor among them,
+ * or else on the current device. */
+KJIT_API kjit_status kjit_launch(kjit_runtime* runtime, const kjit_spec* spec, const kjit_launch_config* config,
+                                 const kjit_arg* args, size_t arg_count, kjit_stream stream);
+
+/* ---- Built-in ops. Their fields are those of the structs in kjit/ops/. ---- */
+
+/* Which slots an op may write. Any other trips a device assert. An op takes null for the defaults. */
+typedef struct kjit_slot_options {
+  size_t struct_size;
+  int64_t size_limit;          /* Slots lie below this; 0 stands for the caches' row count. */
+  int64_t reserved_skip_index; /* With `skip_reserved`, rows aimed at this slot are padding and are not written. */
+  bool skip_reserved;
+  bool skip_negative; /* Rows aimed at negative slots are padding. */
+} kjit_slot_options;
+
+typedef struct kjit_store_cache_args {
+  size_t struct_size;
+  const kjit_tensor* k;
+  const kjit_tensor* v;
+  const kjit_tensor* k_cache;
+  const kjit_tensor* v_cache;
+  const kjit_tensor* indices;
+  const kjit_slot_options* slots;
+  int64_t row_bytes;
+  int64_t v_row_bytes;
+  int64_t num_split;
+} kjit_store_cache_args;
+
+/* k_cache[indices[i]] = k[i], and the same for v, as raw bytes. */
+KJIT_API kjit_status kjit_store_cache(kjit_runtime* runtime, const kjit_store_cache_args* args, kjit_stream stream);
+/* Answers as kjit_can_use does. `v_row_bytes` of 0 stands for `row_bytes`. */
+KJIT_API kjit_status kjit_can_use_store_cache(kjit_runtime* runtime, int64_t row_bytes, int64_t v_row_bytes,
+                                              int32_t arch);
+
+#ifdef __cplusplus
+}
+#endif
+
+/* NOLINTEND(modernize-*, readability-identifier-naming, performance-enum-size, cppcoreguidelines-*) */
+
+#endif

@@ -1,0 +1,36 @@
+#include "python/call.hpp"
+
+namespace kjit::python {
+
+std::string_view Call::word() {
+  PyObject* object = next();
+  if (!PyUnicode_Check(object)) fail_type(object, "a str");
+  return to_text(object);
+}
+
+DType Call::dtype() { return parse_dtype(to_text(call_host("value_text", "(O)", next()).get())); }
+
+std::optional<Target> Call::target() {
+  if (skip_none()) return std::nullopt;
+  return Target::parse(to_text(own(PyObject_Str(next())).get()));
+}
+
+std::string Call::last_argument(std::string_view schema) const {
+  const std::string_view op = schema.substr(0, schema.find('('));
+  std::string_view list = schema.substr(0, schema.rfind(") ->"));
+  for (std::size_t index = 1; index < taken_; ++index) list.remove_prefix(list.find(',') + 1);
+  const std::string_view declaration = list.substr(0, list.find(','));
+  return std::string(op) + ":" + std::string(declaration.substr(declaration.rfind(' ')));
+}
+
+void Call::check_conversion(const char* expected) const {
+  if (PyErr_Occurred() == nullptr) return;
+  const bool overflow = PyErr_ExceptionMatches(PyExc_OverflowError) != 0;
+  take_exception_text();
+  if (overflow) throw BadArgument{false, std::string("does not fit ") + expected};
+  fail_type(args_[taken_ - 1], expected);
+}
+
+void Call::fail_count() { raise(PyExc_TypeError, "the arguments are not as many as the op's schema has"); }
+
+}  // namespace kjit::python

@@ -1,0 +1,45 @@
+from collections.abc import Callable
+from typing import Literal
+
+from ._params import Param
+from ._runtime import Stats
+
+VERSION: str
+
+# Templates and specs are capsules.
+def add_template(
+    name: str,
+    file: bytes,
+    source: str,
+    entries: list[str],
+    params: list[Param],
+    defines: list[str],
+    include_dirs: list[bytes],
+    options: list[str],
+    min_arch: str | int | None,
+    arch_specific: bool,
+    /,
+) -> object: ...
+def builtin_template(name: str, /) -> object: ...
+def specialize(template: object, values: str, /) -> object: ...
+def spec_text(spec: object, /) -> str: ...
+def refusal(spec: object, arch: str | int | None, /) -> str | None: ...
+def prewarm(
+    specs: list[object], archs: list[str | int], jobs: int, /
+) -> list[tuple[str, str, Literal["compiled", "cached", "failed"], str, float]]: ...
+def preload(specs: list[object], device: int | None, /) -> None: ...
+def stats() -> Stats: ...
+def launch(
+    spec: object,
+    entry: int,
+    grid: object,
+    block: object,
+    cluster: object,
+    shared_bytes: int,
+    stream: int | None,
+    /,
+    *args: object,
+) -> None: ...
+
+# The built-in ops and their queries. Each has its schema as its docstring.
+def __getattr__(name: str) -> Callable[..., bool | None]: ...

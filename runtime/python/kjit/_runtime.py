@@ -1,0 +1,59 @@
+"""Building and loading ahead of time, and what the runtime has done so far."""
+
+from collections.abc import Iterable
+from typing import Literal, NamedTuple, TypedDict
+
+from . import _native
+from ._ops import Arch
+from ._templates import Specialization
+
+
+class Stats(TypedDict):
+    """Counts and times since the process began."""
+
+    memory_entries: int
+    disk_hits: int
+    compiles: int
+    failures: int
+    disk_seconds: float
+    compile_seconds: float
+    load_seconds: float
+
+
+class Prewarmed(NamedTuple):
+    """One build of a `prewarm`."""
+
+    spec: str
+    arch: str
+    status: Literal["compiled", "cached", "failed"]
+    error: str
+    seconds: float
+
+
+def _handles(specs: Iterable[Specialization]) -> list[object]:
+    handles = []
+    for spec in specs:
+        if not isinstance(spec, Specialization):
+            raise TypeError(f"specs holds a {type(spec).__name__}, expected a kjit.Specialization")
+        handles.append(spec._spec)
+    return handles
+
+
+def prewarm(specs: Iterable[Specialization], *, arch: Arch | Iterable[Arch] = (), jobs: int = 0) -> list[Prewarmed]:
+    """Puts every spec for every arch in the disk cache, without initializing CUDA.
+
+    The default is the local GPUs and a job for each core. A failed build is a result, not an
+    exception.
+    """
+    archs = [arch] if isinstance(arch, str | int) else list(arch)
+    return [Prewarmed(*row) for row in _native.prewarm(_handles(specs), archs, jobs)]
+
+
+def preload(specs: Iterable[Specialization], *, device: int | None = None) -> None:
+    """Builds in parallel, then loads. Loading waits for running kernels: do it before serving."""
+    _native.preload(_handles(specs), device)
+
+
+def stats() -> Stats:
+    """A snapshot of the runtime's counters."""
+    return _native.stats()

@@ -1,0 +1,116 @@
+"""Templates, built in or a user's own, and their specializations."""
+
+import os
+from collections.abc import Iterable, Sequence
+from typing import TypeAlias, TypeVar
+
+from . import _native
+from ._host import value_text
+from ._ops import Arch
+from ._params import Param
+
+Dim3: TypeAlias = int | Sequence[int]
+Path: TypeAlias = str | os.PathLike[str]
+_Item = TypeVar("_Item")
+
+
+class Specialization:
+    """A template with a value for each parameter. It is built when it is first needed."""
+
+    __slots__ = ("_spec",)
+
+    def __init__(self, spec: object) -> None:
+        self._spec = spec
+
+    def __repr__(self) -> str:
+        return f"<kjit.Specialization {_native.spec_text(self._spec)}>"
+
+    def can_use(self, arch: Arch | None = None) -> bool:
+        """Applies the template's rules, then builds it. Given an arch, this needs no GPU."""
+        return self.refusal(arch) is None
+
+    def refusal(self, arch: Arch | None = None) -> str | None:
+        """Why `can_use` says no, or None if it says yes."""
+        return _native.refusal(self._spec, arch)
+
+    def launch(
+        self,
+        *args: object,
+        grid: Dim3,
+        block: Dim3,
+        cluster: Dim3 = 1,
+        shared_bytes: int = 0,
+        entry: int = 0,
+        stream: int | None = None,
+    ) -> None:
+        """Launches on the tensors' device, once the arguments have been checked.
+
+        Args:
+            args: A tensor, None or a `ctypes.c_void_p` for a pointer; a number that fits for a
+                scalar; a bytes-like or ctypes object for a struct.
+            entry: The entry point, by its place in `entries`.
+            stream: A `CUstream`. By default, the current stream of the first tensor's library.
+        """
+        _native.launch(self._spec, entry, grid, block, cluster, shared_bytes, stream, *args)
+
+
+class Template:
+    """From `load_jit` or `builtin`. Call it with its parameters' values, by name."""
+
+    __slots__ = ("_template",)
+
+    def __init__(self, template: object) -> None:
+        self._template = template
+
+    def __call__(self, /, **values: object) -> Specialization:
+        text = " ".join([f"{name}={value_text(value)}" for name, value in values.items()])
+        return Specialization(_native.specialize(self._template, text))
+
+
+def builtin(name: str) -> Template:
+    """A built-in kernel's template, with the names that `kjit list` shows."""
+    return Template(_native.builtin_template(name))
+
+
+def _listed(name: str, items: Iterable[_Item]) -> list[_Item]:
+    if isinstance(items, str):
+        raise TypeError(f"load_jit: {name} is a str, expected a list")
+    return list(items)
+
+
+def load_jit(
+    name: str,
+    *,
+    file: Path = "",
+    source: str = "",
+    entries: Iterable[str],
+    params: Iterable[Param] = (),
+    defines: Iterable[str] = (),
+    include_dirs: Iterable[Path] = (),
+    options: Iterable[str] = (),
+    min_arch: Arch | None = None,
+    arch_specific: bool = False,
+) -> Template:
+    """Declares a template of your own, which is kept for the life of the process.
+
+    Args:
+        file, source: The template's file, or its text.
+        entries: Its `__global__` functions as C++, such as "scale<{width}, {dtype}>".
+        defines: "NAME" or "NAME=value". Here too, `{name}` is that parameter's value.
+        options: For NVRTC, such as "--use_fast_math".
+        arch_specific: Compile for sm_90a rather than sm_90, and likewise for later chips.
+    """
+    return Template(
+        _native.add_template(
+            name,
+            os.fsencode(file),
+            source,
+            _listed("entries", entries),
+            list(params),
+            _listed("defines", defines),
+            [os.fsencode(folder) for folder in _listed("include_dirs", include_dirs)],
+            _listed("options", options),
+            min_arch,
+            bool(arch_specific),
+        )
+    )

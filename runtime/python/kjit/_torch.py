@@ -1,0 +1,68 @@
+"""Makes the ops traceable by torch.compile, at next to no cost to an eager call.
+
+Dynamo reads two attributes of a function, so neither needs PyTorch to be imported here:
+`_torchdynamo_inline` names another function to trace in its place, and `_dynamo_marked_constant`,
+which is all that torch.compiler.assume_constant_result sets, has it run the function for real
+while tracing and keep the result.
+"""
+
+import operator
+import threading
+from typing import Any
+
+from . import _native
+
+_registering = threading.Lock()
+_libraries: list[object] = []  # a Library takes its ops with it when it dies
+
+
+def register_torch_ops() -> None:
+    """Defines the ops in `torch.ops.kjit`. torch.compile does this by itself.
+
+    Call it before loading a saved graph that uses them, or to call them through the dispatcher.
+    """
+    import torch
+
+    with _registering:
+        if _libraries:
+            return
+        library = torch.library.Library("kjit", "DEF")
+        for name, function in vars(_native).items():
+            if callable(function) and (function.__doc__ or "").endswith("-> ()"):
+                library.define(function.__doc__)
+                library.impl(name, function, "CompositeExplicitAutograd")
+                torch.library.register_fake(f"kjit::{name}", lambda *_: None, lib=library)
+        _libraries.append(library)
+
+
+def ops() -> Any:
+    """Where the ops are: in the extension, or for Dynamo in `torch.ops.kjit`."""
+    return _native
+
+
+def _traced_ops() -> Any:
+    import torch
+
+    register_torch_ops()
+    return torch.ops.kjit
+
+
+def ask(query: str, *values: object) -> bool:
+    """Runs one of the extension's can-use queries. For Dynamo the answer is a constant."""
+    answer: bool = getattr(_native, query)(*values)
+    return answer
+
+
+def _traced_ask(query: str, *values: Any) -> bool:
+    # A size that Dynamo holds as a symbol is pinned to its value, with a guard.
+    return _ask_now(query, *[operator.index(v) if isinstance(v, int) else v for v in values])
+
+
+def _ask_now(query: str, *values: object) -> bool:
+    return ask(query, *values)
+
+
+vars(ops)["_torchdynamo_inline"] = _traced_ops
+vars(ask)["_torchdynamo_inline"] = _traced_ask
+vars(register_torch_ops)["_dynamo_marked_constant"] = True
+vars(_ask_now)["_dynamo_marked_constant"] = True

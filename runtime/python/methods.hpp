@@ -1,0 +1,21 @@
+#pragma once
+
+// The functions of kjit._native. Their signatures are in kjit/_native.pyi.
+
+#include <vector>
+
+#include "python/interpreter.hpp"
+
+namespace kjit::python {
+
+/// The built-in ops and their can-use queries.
+std::vector<PyMethodDef> op_methods();
+/// Declaring, specializing, building and loading templates.
+std::vector<PyMethodDef> template_methods();
+
+Ref launch(Arguments args);
+
+/// The Spec in a capsule from `specialize`.
+const Spec& to_spec(PyObject* capsule);
+
+}  // namespace kjit::python

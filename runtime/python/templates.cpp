@@ -1,0 +1,152 @@
+#include <chrono>
+
+#include "capi/convert.hpp"
+#include "kjit/ops/registry.hpp"
+#include "python/methods.hpp"
+
+namespace kjit::python {
+namespace {
+
+constexpr const char* kTemplateCapsule = "kjit.Template";
+constexpr const char* kSpecCapsule = "kjit.Spec";
+
+void* unwrap(PyObject* capsule, const char* name) {
+  void* pointer = PyCapsule_GetPointer(capsule, name);
+  if (pointer == nullptr) throw Raised();
+  return pointer;
+}
+
+/// Templates live as long as the process, so the capsule owns nothing.
+Ref wrap(const Template& kept) { return own(PyCapsule_New(const_cast<Template*>(&kept), kTemplateCapsule, nullptr)); }
+
+Ref wrap(const Spec& spec) {
+  auto copy = std::make_unique<Spec>(spec);
+  Ref capsule = own(PyCapsule_New(copy.get(), kSpecCapsule, [](PyObject* dying) {
+    delete static_cast<Spec*>(PyCapsule_GetPointer(dying, kSpecCapsule));
+  }));
+  static_cast<void>(copy.release());
+  return capsule;
+}
+
+template <std::size_t Count>
+std::array<PyObject*, Count> unpack(Arguments args) {
+  if (args.size() != Count) raise(PyExc_TypeError, "expected " + std::to_string(Count) + " arguments");
+  std::array<PyObject*, Count> objects{};
+  std::ranges::copy(args, objects.begin());
+  return objects;
+}
+
+template <class T, class Convert>
+std::vector<T> to_vector(PyObject* iterable, Convert convert) {
+  const Ref items = own(PySequence_Tuple(iterable));
+  std::vector<T> values;
+  for (Py_ssize_t index = 0; index < PyTuple_Size(items.get()); ++index) {
+    values.emplace_back(convert(PyTuple_GetItem(items.get(), index)));
+  }
+  return values;
+}
+
+Target to_target(PyObject* arch) { return Target::parse(to_text(own(PyObject_Str(arch)).get())); }
+
+double seconds(std::chrono::nanoseconds time) { return std::chrono::duration<double>(time).count(); }
+
+/// Reads a kjit.Param.
+Param to_param(PyObject* object) {
+  const auto field = [&](const char* name) { return own(PyObject_GetAttrString(object, name)); };
+  capi::ParamDescription param{.name = std::string(to_text(field("name").get())),
+                               .kind = static_cast<int>(to_integer(field("kind").get())),
+                               .one_of = to_vector<std::string>(field("one_of").get(), to_text)};
+  if (const Ref value = field("default"); value.get() != Py_None) param.default_value = to_text(value.get());
+  if (const Ref step = field("multiple_of"); step.get() != Py_None) param.multiple_of = to_integer(step.get());
+  const Ref least = field("least");
+  const Ref most = field("most");
+  if (least.get() != Py_None || most.get() != Py_None) {
+    param.range = {least.get() != Py_None ? to_integer(least.get()) : INT64_MIN,
+                   most.get() != Py_None ? to_integer(most.get()) : INT64_MAX};
+  }
+  return capi::to_param(param);
+}
+
+Ref add_template(Arguments args) {
+  const auto [name, file, source, entries, params, defines, include_dirs, options, min_arch, arch_specific] =
+      unpack<10>(args);
+  return wrap(runtime().add({.name = std::string(to_text(name)),
+                             .file = to_text(file),
+                             .source = std::string(to_text(source)),
+                             .entries = to_vector<std::string>(entries, to_text),
+                             .params = to_vector<Param>(params, to_param),
+                             .defines = to_vector<std::string>(defines, to_text),
+                             .include_dirs = to_vector<std::filesystem::path>(include_dirs, to_text),
+                             .options = to_vector<std::string>(options, to_text),
+                             .min_target = min_arch != Py_None ? to_target(min_arch) : Target(),
+                             .arch_specific = arch_specific == Py_True}));
+}
+
+Ref builtin_template(Arguments args) { return wrap(ops::builtin(to_text(unpack<1>(args)[0]))); }
+
+Ref specialize(Arguments args) {
+  const auto [capsule, values] = unpack<2>(args);
+  return wrap(static_cast<const Template*>(unwrap(capsule, kTemplateCapsule))->parse(to_text(values)));
+}
+
+Ref spec_text(Arguments args) { return to_python(to_spec(unpack<1>(args)[0]).text()); }
+
+Ref refusal(Arguments args) {
+  const auto [capsule, arch] = unpack<2>(args);
+  const Spec& spec = to_spec(capsule);
+  const std::optional<Target> target = arch != Py_None ? std::optional(to_target(arch)) : std::nullopt;
+  const Support support = with_runtime([&](Runtime& runtime) { return runtime.can_use(spec, target); });
+  return support ? share(Py_None) : to_python(support.reason());
+}
+
+Ref prewarm(Arguments args) {
+  constexpr std::array kStatusNames{"compiled", "cached", "failed"};
+  const auto [capsules, archs, jobs] = unpack<3>(args);
+  const auto specs = to_vector<Spec>(capsules, to_spec);
+  const PrewarmOptions options{.targets = to_vector<Target>(archs, to_target), .jobs = PyLong_AsSize_t(jobs)};
+  if (PyErr_Occurred() != nullptr) throw Raised();
+
+  Ref results = own(PyList_New(0));
+  for (const Prewarmed& result : with_runtime([&](Runtime& runtime) { return runtime.prewarm(specs, options); })) {
+    const Ref row = own(Py_BuildValue("(sssOd)", result.spec.text(result.target).c_str(), result.target.name().c_str(),
+                                      kStatusNames.at(static_cast<std::size_t>(result.status)),
+                                      to_python(result.error).get(), seconds(result.time)));
+    if (PyList_Append(results.get(), row.get()) != 0) throw Raised();
+  }
+  return results;
+}
+
+Ref preload(Arguments args) {
+  const auto [capsules, ordinal] = unpack<2>(args);
+  const auto specs = to_vector<Spec>(capsules, to_spec);
+  int device = kCurrentDevice;
+  if (ordinal != Py_None && PyArg_Parse(ordinal, "i", &device) == 0) throw Raised();
+  with_runtime([&](Runtime& runtime) { runtime.preload(specs, device); });
+  return share(Py_None);
+}
+
+Ref stats(Arguments args) {
+  unpack<0>(args);
+  const Stats now = runtime().stats();
+  return own(Py_BuildValue("{sksksksksdsdsd}", "memory_entries", now.memory_entries, "disk_hits", now.disk_hits,
+                           "compiles", now.compiles, "failures", now.failures, "disk_seconds", seconds(now.disk_time),
+                           "compile_seconds", seconds(now.compile_time), "load_seconds", seconds(now.load_time)));
+}
+
+}  // namespace
+
+const Spec& to_spec(PyObject* capsule) { return *static_cast<const Spec*>(unwrap(capsule, kSpecCapsule)); }
+
+std::vector<PyMethodDef> template_methods() {
+  return {method<add_template>("add_template"),
+          method<builtin_template>("builtin_template"),
+          method<specialize>("specialize"),
+          method<spec_text>("spec_text"),
+          method<refusal>("refusal"),
+          method<prewarm>("prewarm"),
+          method<preload>("preload"),
+          method<stats>("stats"),
+          method<launch>("launch")};
+}
+
+}  // namespace kjit::python
