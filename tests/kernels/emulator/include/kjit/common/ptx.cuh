@@ -1,0 +1,89 @@
+#pragma once
+
+// The host's version of kernels/common/ptx.cuh, which documents each function. KJIT_HAS_FP8_CONVERSION is left
+// undefined, so the kernels' own software rounding runs.
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <kjit/common/bytes.cuh>
+
+#include "kernels/emulator/builtins.hpp"
+
+namespace kjit {
+
+// Whether the build uses PDL is known from the launch.
+inline void pdl_wait() { emulator::wait_for_predecessor(); }
+inline void pdl_trigger() {}
+
+template <int kSize>
+Bytes<kSize> load_global(const void* address) {
+  emulator::check_global_access(address, kSize);
+  return *static_cast<const Bytes<kSize>*>(address);
+}
+
+template <int kSize>
+void store_global(void* address, const Bytes<kSize>& value) {
+  emulator::check_global_access(address, kSize);
+  *static_cast<Bytes<kSize>*>(address) = value;
+}
+
+// L1 isn't coherent, so a prefetch into it before the wait could keep a stale value.
+inline void prefetch_l1(const void* address) { emulator::check_global_access(address, 1); }
+inline void prefetch_l2(const void* /*address*/) {}
+
+inline void device_assert_failed(const char* op, const char* expected) { emulator::trip_assert(op, expected); }
+
+template <class T>
+T& dynamic_shared() {
+  return *static_cast<T*>(emulator::shared_memory());
+}
+
+inline u32 cluster_rank() { return emulator::block_rank(); }
+inline u32 cluster_size() { return emulator::cluster_blocks(); }
+inline void cluster_arrive() { emulator::arrive_in_cluster(); }
+inline void cluster_wait(KJIT_WHERE) { emulator::wait_for_cluster(where); }
+
+inline void cluster_sync(KJIT_WHERE) {
+  cluster_arrive();
+  cluster_wait(where);
+}
+
+template <class T>
+T* cluster_map(T* own_shared, u32 rank) {
+  return static_cast<T*>(emulator::shared_memory_of(own_shared, rank));
+}
+
+namespace emulator {
+
+/// To a 16-bit IEEE format. A GPU gives one NaN for all.
+template <int kMantissaBits, int kBias>
+u32 round_to_half(float value) {
+  if (std::isnan(value)) return 0x7FFF;
+  constexpr u32 kInfinity = (2 * kBias + 1) << kMantissaBits;
+  const u32 sign = std::signbit(value) ? 0x8000 : 0;
+  if (std::isinf(value)) return sign | kInfinity;
+  const int exponent = std::max(std::ilogb(value), 1 - kBias);
+  const auto steps = static_cast<u32>(std::rint(std::ldexp(std::fabs(value), kMantissaBits - exponent)));
+  return sign | std::min((static_cast<u32>(exponent + kBias - 1) << kMantissaBits) + steps, kInfinity);
+}
+
+}  // namespace emulator
+
+inline float fp16_to_float(u16 bits) {
+  const int exponent = bits >> 10 & 0x1F;
+  const int mantissa = bits & 0x3FF;
+  float magnitude = std::ldexp(static_cast<float>(exponent == 0 ? 2 * mantissa : 0x400 + mantissa), exponent - 25);
+  if (exponent == 0x1F) magnitude = mantissa == 0 ? INFINITY : NAN;
+  return (bits & 0x8000) != 0 ? -magnitude : magnitude;
+}
+
+inline u32 pack_fp16(float low, float high) {
+  return emulator::round_to_half<10, 15>(low) | emulator::round_to_half<10, 15>(high) << 16;
+}
+
+inline u32 pack_bf16(float low, float high) {
+  return emulator::round_to_half<7, 127>(low) | emulator::round_to_half<7, 127>(high) << 16;
+}
+
+}  // namespace kjit
