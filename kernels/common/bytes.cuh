@@ -7,15 +7,18 @@ namespace kjit {
 /// What one load or store moves: 1, 2, 4, 8 or 16 bytes, aligned to its size.
 template <int kSize>
 struct alignas(kSize) Bytes {
-  u32 words[kSize / 4];
+  using Word = u32;
+  Word words[kSize / 4];
 };
 template <>
 struct Bytes<2> {
-  u16 words[1];
+  using Word = u16;
+  Word words[1];
 };
 template <>
 struct Bytes<1> {
-  u8 words[1];
+  using Word = u8;
+  Word words[1];
 };
 
 }  // namespace kjit

@@ -10,10 +10,12 @@ namespace kjit {
 struct Fp16 {
   Fp16() = default;
   __device__ Fp16(float value) : bits(static_cast<u16>(pack(value, 0.0F))) {}
-  __device__ operator float() const { return unpack(bits); }
+  __device__ operator float() const { return unpack(bits, false); }
 
   __device__ static u32 pack(float low, float high) { return pack_fp16(low, high); }
-  __device__ static float unpack(u16 bits) { return fp16_to_float(bits); }
+  __device__ static float unpack(u32 pair, bool high) {
+    return fp16_to_float(static_cast<u16>(high ? pair >> 16 : pair));
+  }
 
   u16 bits;
 };
@@ -21,10 +23,10 @@ struct Fp16 {
 struct Bf16 {
   Bf16() = default;
   __device__ Bf16(float value) : bits(static_cast<u16>(pack(value, 0.0F))) {}
-  __device__ operator float() const { return unpack(bits); }
+  __device__ operator float() const { return unpack(bits, false); }
 
   __device__ static u32 pack(float low, float high) { return pack_bf16(low, high); }
-  __device__ static float unpack(u16 bits) { return __uint_as_float(u32{bits} << 16); }
+  __device__ static float unpack(u32 pair, bool high) { return __uint_as_float(high ? pair & 0xFFFF0000 : pair << 16); }
 
   u16 bits;
 };

@@ -23,26 +23,27 @@ __device__ inline void pdl_trigger() {
 #endif
 }
 
-/// A load from global memory that is issued where it is written. The compiler would sink a plain one into the branch
-/// that uses it, behind whatever loads that branch waits for.
+/// A load from global memory that is issued where it is written. ptxas sinks a plain one, even a volatile asm, into the
+/// branch that uses it, behind whatever loads that branch waits for. It leaves a relaxed one alone, and at block scope
+/// that is cached just the same.
 template <int kSize>
 __device__ inline Bytes<kSize> load_global(const void* address) {
   Bytes<kSize> value;
   auto& w = value.words;
   if constexpr (kSize == 16) {
-    asm volatile("ld.global.v4.b32 {%0, %1, %2, %3}, [%4];"
+    asm volatile("ld.relaxed.cta.global.v4.b32 {%0, %1, %2, %3}, [%4];"
                  : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3])
                  : "l"(address)
                  : "memory");
   } else if constexpr (kSize == 8) {
-    asm volatile("ld.global.v2.b32 {%0, %1}, [%2];" : "=r"(w[0]), "=r"(w[1]) : "l"(address) : "memory");
+    asm volatile("ld.relaxed.cta.global.v2.b32 {%0, %1}, [%2];" : "=r"(w[0]), "=r"(w[1]) : "l"(address) : "memory");
   } else if constexpr (kSize == 4) {
-    asm volatile("ld.global.b32 %0, [%1];" : "=r"(w[0]) : "l"(address) : "memory");
+    asm volatile("ld.relaxed.cta.global.b32 %0, [%1];" : "=r"(w[0]) : "l"(address) : "memory");
   } else if constexpr (kSize == 2) {
-    asm volatile("ld.global.b16 %0, [%1];" : "=h"(w[0]) : "l"(address) : "memory");
+    asm volatile("ld.relaxed.cta.global.b16 %0, [%1];" : "=h"(w[0]) : "l"(address) : "memory");
   } else {
     u16 byte;
-    asm volatile("ld.global.u8 %0, [%1];" : "=h"(byte) : "l"(address) : "memory");
+    asm volatile("ld.relaxed.cta.global.u8 %0, [%1];" : "=h"(byte) : "l"(address) : "memory");
     w[0] = static_cast<u8>(byte);
   }
   return value;
@@ -59,6 +60,59 @@ __device__ inline void store_global(void* address, const Bytes<kSize>& value) {
   } else {
     *static_cast<Bytes<kSize>*>(address) = value;
   }
+}
+
+/// Hints, which return nothing and never fault. L2 is coherent, so a prefetch into it can't bring a stale value.
+__device__ inline void prefetch_l1(const void* address) { asm volatile("prefetch.global.L1 [%0];" ::"l"(address)); }
+__device__ inline void prefetch_l2(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
+
+/// The block's dynamic shared memory.
+template <class T>
+__device__ inline T& dynamic_shared() {
+  extern __shared__ Bytes<16> kjit_dynamic_shared[];
+  return *reinterpret_cast<T*>(kjit_dynamic_shared);
+}
+
+// Thread-block clusters. Before sm_90, and in a launch without them, a block is a cluster of one.
+#if __CUDA_ARCH__ >= 900
+__device__ inline u32 cluster_rank() {
+  u32 rank;
+  asm("mov.u32 %0, %%cluster_ctarank;" : "=r"(rank));
+  return rank;
+}
+
+__device__ inline u32 cluster_size() {
+  u32 size;
+  asm("mov.u32 %0, %%cluster_nctarank;" : "=r"(size));
+  return size;
+}
+
+/// The two halves of a barrier for every thread of the cluster, which orders their memory accesses too.
+__device__ inline void cluster_arrive() { asm volatile("barrier.cluster.arrive;" ::: "memory"); }
+__device__ inline void cluster_wait() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
+
+/// The same place in another block's shared memory. That block must have started, and must not have exited.
+template <class T>
+__device__ inline T* cluster_map(T* own_shared, u32 rank) {
+  T* mapped;
+  asm("mapa.u64 %0, %1, %2;" : "=l"(mapped) : "l"(own_shared), "r"(rank));
+  return mapped;
+}
+#else
+__device__ inline u32 cluster_rank() { return 0; }
+__device__ inline u32 cluster_size() { return 1; }
+__device__ inline void cluster_arrive() {}
+__device__ inline void cluster_wait() { __syncthreads(); }
+
+template <class T>
+__device__ inline T* cluster_map(T* own_shared, u32) {
+  return own_shared;
+}
+#endif
+
+__device__ inline void cluster_sync() {
+  cluster_arrive();
+  cluster_wait();
 }
 
 /// Stops the kernel as a failed `assert` does: the message is printed, and the host sees CUDA_ERROR_ASSERT.

@@ -20,6 +20,9 @@ class IndexRef {
 
   __device__ i64 value() const { return is_wide_ ? static_cast<i64>(u64{high_} << 32 | low_) : static_cast<i32>(low_); }
 
+  /// Within `[0, most]`.
+  __device__ u32 clamped(u32 most) const { return static_cast<u32>(value() < 0 ? 0 : value() > most ? most : value()); }
+
  private:
   const char* address_;
   bool is_wide_;

@@ -13,4 +13,7 @@ using u64 = unsigned long;
 
 static_assert(sizeof(i64) == 8);
 
+constexpr u32 kWarpSize = 32;
+constexpr u32 kAllLanes = 0xFFFFFFFF;
+
 }  // namespace kjit

@@ -30,6 +30,11 @@ class Alignment {
  public:
   void add(std::int64_t bytes) { bits_ |= static_cast<std::uint64_t>(bytes); }
 
+  void add(const kernels::RowCopy& copy) {
+    add(reinterpret_cast<std::intptr_t>(copy.source) | reinterpret_cast<std::intptr_t>(copy.cache));
+    add(copy.source_stride | copy.cache_stride);
+  }
+
   /// Its start, and its strides other than the innermost.
   void add(const Tensor& tensor) {
     bits_ |= reinterpret_cast<std::uintptr_t>(tensor.data);
@@ -66,20 +71,12 @@ inline kernels::Slots slots_of(Matcher& match, const Tensor& indices, Extent& to
           .skip_negative = options.skip_negative};
 }
 
-/// Checks a batch of rows against its cache. `width` counts elements.
-inline kernels::RowCopy row_copy(Matcher& match, const char* name, const Tensor& rows, const char* cache_name,
-                                 const Tensor& cache, Extent& tokens, Extent& width) {
-  match(name, rows).rows(tokens, width);
-  match(cache_name, cache).rows(kAnySize, width).dtype_of(name, rows).writable();
-  return {.source = static_cast<const char*>(rows.data),
-          .cache = static_cast<char*>(cache.data),
-          .source_stride = rows.stride_bytes(0),
-          .cache_stride = cache.stride_bytes(0)};
-}
-
-inline void add_to(Alignment& alignment, const kernels::RowCopy& copy) {
-  alignment.add(reinterpret_cast<std::intptr_t>(copy.source) | reinterpret_cast<std::intptr_t>(copy.cache) |
-                copy.source_stride | copy.cache_stride);
+/// For a size that the caller may state although the tensors tell it. 0 states nothing.
+inline void check_stated(const Matcher& match, const char* name, std::int64_t stated, const char* tensor,
+                         std::int64_t found) {
+  if (stated == 0 || stated == found) return;
+  match.fail(std::string(name) + " is " + std::to_string(stated) + ", expected " + std::to_string(found) +
+             " to match " + tensor);
 }
 
 }  // namespace kjit::ops

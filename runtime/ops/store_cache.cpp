@@ -1,26 +1,15 @@
 #include "kjit/ops/store_cache.hpp"
 
-#include <bit>
-
 #include "kernels/store_cache_params.h"
-#include "ops/common.hpp"
+#include "ops/row_copy.hpp"
 
 namespace kjit::ops {
 namespace {
 
 enum Entry : std::uint8_t { kAligned, kUnaligned };
 
-constexpr std::int64_t kMaxRowBytes = std::int64_t{1} << 30U;
-
 /// `num_split` names how many warps share a row, each with 4 bytes or more per lane.
 constexpr std::int64_t kBytesPerSplit = 128;
-
-void check_row_bytes(const Matcher& match, const char* name, std::int64_t stated, const char* tensor,
-                     std::int64_t found) {
-  if (stated == 0 || stated == found) return;
-  match.fail(std::string(name) + " is " + std::to_string(stated) + ", expected " + std::to_string(found) +
-             " to match " + tensor);
-}
 
 void check_num_split(const Matcher& match, std::int64_t num_split, std::int64_t k_bytes, std::int64_t v_bytes) {
   if (num_split == 0 || num_split == 1) return;
@@ -63,8 +52,8 @@ void store_cache(Runtime& runtime, const StoreCacheArgs& args, Stream stream) {
       .unit = 0};
   const std::int64_t k_bytes = k_width.size * size_of(args.k.dtype);
   const std::int64_t v_bytes = v_width.size * size_of(args.v.dtype);
-  check_row_bytes(match, "row_bytes", args.row_bytes, "k", k_bytes);
-  check_row_bytes(match, "v_row_bytes", args.v_row_bytes, "v", v_bytes);
+  check_stated(match, "row_bytes", args.row_bytes, "k", k_bytes);
+  check_stated(match, "v_row_bytes", args.v_row_bytes, "v", v_bytes);
   check_num_split(match, args.num_split, k_bytes, v_bytes);
   if (tokens.size == 0) return;
 
@@ -72,15 +61,13 @@ void store_cache(Runtime& runtime, const StoreCacheArgs& args, Stream stream) {
   Alignment alignment;
   alignment.add(k_bytes | v_bytes);
   const int widest = alignment.bytes();
-  add_to(alignment, params.k);
-  add_to(alignment, params.v);
+  alignment.add(params.k);
+  alignment.add(params.v);
   params.unit = alignment.bytes();
 
-  const std::int64_t threads =
-      tokens.size * (std::max(k_bytes, v_bytes) >> std::countr_zero(static_cast<unsigned>(params.unit)));
+  const std::int64_t blocks = copy_blocks(tokens.size, std::max(k_bytes, v_bytes), params.unit);
   (params.unit == widest ? kernel : kernel.entry(kUnaligned))
-      .launch({.grid = ceil_div(threads, kernels::kStoreBlock), .block = kernels::kStoreBlock, .stream = stream},
-              params);
+      .launch({.grid = blocks, .block = kernels::kStoreBlock, .stream = stream}, params);
 }
 
 }  // namespace kjit::ops
