@@ -3,13 +3,18 @@
 #include <array>
 #include <string>
 
+#include "kjit/ops/qknorm_rope.hpp"
+#include "kjit/ops/qknorm_rope_store.hpp"
 #include "kjit/ops/store_cache.hpp"
+#include "kjit/ops/store_kv_index.hpp"
+#include "kjit/ops/topk.hpp"
 
 namespace kjit::ops {
 
 std::span<const Template* const> builtins() {
   static const std::array kBuiltins{
-      &store_cache_template(),
+      &store_cache_template(),       &store_kv_index_template(), &qknorm_rope_template(),
+      &qknorm_rope_store_template(), &topk_v1_template(),        &topk_v2_template(),
   };
   return kBuiltins;
 }

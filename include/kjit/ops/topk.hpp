@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "kjit/export.h"
+#include "kjit/runtime.hpp"
+#include "kjit/tensor.hpp"
+
+namespace kjit::ops {
+
+struct TopkArgs {
+  Tensor scores;            ///< fp32 `[rows, width]`, with a width up to 2^24.
+  Tensor seq_lens;          ///< int32 or int64 `[rows]`. Each is clamped to 0, the width and the page table's reach.
+  Tensor page_tables;       ///< int32 `[rows, pages]`.
+  Tensor out_page_indices;  ///< int32 `[rows, k]`.
+  std::int64_t page_size = 0;
+  std::optional<Tensor> out_raw_indices{};  ///< int32 `[rows, k]`: the same picks as positions.
+  bool sorted = false;                      ///< Ascending positions, rather than any order.
+};
+
+/// Selects the k greatest of each row's first `seq_lens[row]` scores, and writes position p as
+/// `page_tables[row, p / page_size] * page_size + p % page_size`. Slots past the row's length get -1.
+///
+/// The selection is exact: equal scores go to the lower position, -0 equals +0, and NaN ranks below -inf.
+/// v1 takes a k of 512 or 1024.
+KJIT_API void topk_v1(Runtime& runtime, const TopkArgs& args, Stream stream);
+
+/// The same for any k from 1 to 2048. The plan, from `plan_topk_v2`, steers speed alone: it may be stale or absent.
+KJIT_API void topk_v2(Runtime& runtime, const TopkArgs& args, const std::optional<Tensor>& plan, Stream stream);
+
+struct TopkPlanArgs {
+  Tensor seq_lens;
+  Tensor plan;  ///< int32 `[rows + 1, 2]`.
+  /// If positive, only longer rows are shared among the blocks of a cluster.
+  std::int64_t static_threshold = 0;
+};
+
+/// Fills the plan: `{threshold, count}`, then `{row, length}` for each row longer than the threshold, then zeros.
+KJIT_API void plan_topk_v2(Runtime& runtime, const TopkPlanArgs& args, Stream stream);
+
+/// `version` is 1 or 2.
+KJIT_API Support can_use_topk(Runtime& runtime, std::int64_t topk, std::int64_t version = 2,
+                              std::optional<Target> target = {});
+
+/// Parameters: topk, pdl.
+KJIT_API const Template& topk_v1_template();
+/// Parameters: pdl.
+KJIT_API const Template& topk_v2_template();
+
+}  // namespace kjit::ops

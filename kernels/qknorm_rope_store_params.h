@@ -1,0 +1,24 @@
+#pragma once
+
+#include "rope/params.h"
+
+namespace kjit::kernels {
+
+/// A cache whose rows are a token's heads, end to end.
+struct HeadCache {
+  char* data;
+  i64 stride;
+  const float* device_scale;  ///< Null to use `scale`.
+  float scale;                ///< Values are divided by it on their way to fp8.
+};
+
+struct QknormRopeStoreParams {
+  RopeParams rope;
+  Heads v;
+  HeadCache k_cache;
+  HeadCache v_cache;
+  Slots slots;
+  bool table_is_fp32;
+};
+
+}  // namespace kjit::kernels

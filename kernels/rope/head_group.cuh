@@ -1,0 +1,186 @@
+#pragma once
+
+// The phases of QK-norm and RoPE, for one lane of a group that takes up to `kHeads` heads of one token.
+//
+// Every product and sum is written as its own intrinsic. The compiler may then contract none of them differently in one
+// kernel than in another, which keeps the fused op equal to the separate ones.
+
+#include <kjit/common/slots.cuh>
+#include <kjit/rope/layout.cuh>
+
+namespace kjit::kernels {
+
+// NOLINTNEXTLINE(readability-identifier-naming): these are the words of the `norm` parameter.
+enum class Norm : u8 { rms, gemma, none };
+
+/// A thread's share of the batch. Lane groups are numbered flat: a token's q heads, its k heads, then any v heads.
+template <class Layout>
+struct Task {
+  __device__ Task(const RopeParams& p, u32 v_groups) {
+    constexpr u32 kGroupsPerBlock = kRopeBlock / Layout::kLanes;
+    const u32 flat = blockIdx.x * kGroupsPerBlock + threadIdx.x / Layout::kLanes;
+    const u32 groups_per_token = p.q.groups + p.k.groups + v_groups;
+    lane = threadIdx.x % Layout::kLanes;
+    token = flat / groups_per_token;
+    group = flat % groups_per_token;
+    is_q = group < p.q.groups;
+    is_v = v_groups > 0 && group >= p.q.groups + p.k.groups;
+    group -= is_q ? 0 : is_v ? p.q.groups + p.k.groups : p.q.groups;
+    exists = token < p.tokens;
+  }
+
+  u32 lane;
+  u32 token;
+  u32 group;  ///< Within its tensor.
+  bool is_q;
+  bool is_v;
+  bool exists;  ///< The last block's spare lanes stay, to take part in the shuffles.
+};
+
+template <class T, class Layout, int kHeads, bool kAligned>
+class HeadGroup {
+  static constexpr int kRun = Layout::kRun;
+  static constexpr int kPieces = Layout::kPieces;
+  using Place = typename Layout::Place;
+
+ public:
+  using Head = Piece<T, kRun>[kPieces];
+
+  /// Works out addresses, which needs no PDL wait.
+  __device__ HeadGroup(const Task<Layout>& task, const Heads& heads)
+      : lane_(task.lane),
+        first_(task.group * kHeads),
+        count_(task.exists ? heads.count - first_ : 0),
+        stride_(heads.head_stride),
+        data_(heads.data + task.token * heads.token_stride + first_ * stride_) {}
+
+  __device__ bool has(int head) const { return static_cast<u32>(head) < count_; }
+  __device__ u32 number(int head) const { return first_ + head; }
+  __device__ const Head& operator[](int head) const { return heads_[head]; }
+
+  __device__ void load_heads() {
+#pragma unroll
+    for (int head = 0; head < kHeads; ++head) {
+      if (has(head)) load(heads_[head], data_ + head * stride_);
+    }
+  }
+
+  __device__ void load_weight(const char* weight) { load(weight_, weight); }
+
+  template <class Table>
+  __device__ void load_angles(const char* row) {
+#pragma unroll
+    for (int piece = 0; piece < kPieces; ++piece) {
+      const Place place(lane_, piece);
+      Piece<Table, kRun> angles;
+      if (place.rotates()) place.template load_angles<kAligned>(angles, row);
+#pragma unroll
+      for (int index = 0; index < 2 * kRun; ++index) angles_[piece][index] = angles[index];
+    }
+  }
+
+  /// Normalizes and rotates the heads, or with `keep` leaves them as they are. Every lane of the warp must call it.
+  template <Norm kNorm, bool kRoundFirst>
+  __device__ void transform(float eps, bool keep = false) {
+    float scales[kHeads];
+#pragma unroll
+    for (int head = 0; head < kHeads; ++head)
+      scales[head] = kNorm == Norm::none ? 1.0F : inverse_rms(heads_[head], eps);
+    if (keep) return;
+#pragma unroll
+    for (int head = 0; head < kHeads; ++head) {
+#pragma unroll
+      for (int piece = 0; piece < kPieces; ++piece) {
+        float values[2 * kRun];
+        normalize<kNorm, kRoundFirst>(heads_[head][piece], weight_[piece], scales[head], values);
+        if (Place(lane_, piece).rotates() || Layout::kPairs * 2 == Layout::kHeadDim)
+          rotate<kRoundFirst>(angles_[piece], values);
+        heads_[head][piece] = Piece<T, kRun>::rounded(values);
+      }
+    }
+  }
+
+  __device__ void store_in_place() const {
+#pragma unroll
+    for (int head = 0; head < kHeads; ++head) {
+      if (has(head)) store(heads_[head], data_ + head * stride_);
+    }
+  }
+
+  /// This lane's pieces of one head, of any element type.
+  template <class Element>
+  __device__ void store(const Piece<Element, kRun> (&pieces)[kPieces], char* head) const {
+#pragma unroll
+    for (int piece = 0; piece < kPieces; ++piece) {
+      if (const Place place(lane_, piece); place.exists()) place.template store<kAligned>(pieces[piece], head);
+    }
+  }
+
+ private:
+  __device__ void load(Head& pieces, const char* head) const {
+#pragma unroll
+    for (int piece = 0; piece < kPieces; ++piece) {
+      if (const Place place(lane_, piece); place.exists()) place.template load<kAligned>(pieces[piece], head);
+    }
+  }
+
+  __device__ static float inverse_rms(const Head& pieces, float eps) {
+    float sum = 0.0F;
+#pragma unroll
+    for (int piece = 0; piece < kPieces; ++piece) {
+#pragma unroll
+      for (int index = 0; index < 2 * kRun; ++index) sum = __fmaf_rn(pieces[piece][index], pieces[piece][index], sum);
+    }
+#pragma unroll
+    for (int distance = Layout::kLanes / 2; distance > 0; distance /= 2) {
+      sum = __fadd_rn(sum, __shfl_xor_sync(kAllLanes, sum, distance));
+    }
+    return rsqrtf(__fmaf_rn(sum, 1.0F / Layout::kHeadDim, eps));
+  }
+
+  template <Norm kNorm, bool kRound>
+  __device__ static void normalize(const Piece<T, kRun>& piece, const Piece<T, kRun>& weight, float scale,
+                                   float (&values)[2 * kRun]) {
+#pragma unroll
+    for (int index = 0; index < 2 * kRun; ++index) {
+      const float gain = kNorm == Norm::gemma ? __fadd_rn(1.0F, weight[index]) : weight[index];
+      values[index] = kNorm == Norm::none ? piece[index] : __fmul_rn(__fmul_rn(piece[index], scale), gain);
+      if constexpr (kRound) values[index] = T(values[index]);
+    }
+  }
+
+  template <bool kRound>
+  __device__ static void rotate(const float (&angles)[2 * kRun], float (&values)[2 * kRun]) {
+    const auto add_products = [](float a, float b, float c, float d) {
+      return kRound ? __fadd_rn(T(__fmul_rn(a, b)), T(__fmul_rn(c, d))) : __fmaf_rn(a, b, __fmul_rn(c, d));
+    };
+#pragma unroll
+    for (int pair = 0; pair < kRun; ++pair) {
+      const float a = values[Layout::first_of(pair)];
+      const float b = values[Layout::second_of(pair)];
+      const float cosine = angles[pair];
+      const float sine = angles[kRun + pair];
+      values[Layout::first_of(pair)] = add_products(a, cosine, -b, sine);
+      values[Layout::second_of(pair)] = add_products(b, cosine, a, sine);
+    }
+  }
+
+  u32 lane_;
+  u32 first_;
+  u32 count_;
+  i64 stride_;
+  char* data_;
+  Head heads_[kHeads];
+  Head weight_;
+  float angles_[kPieces][2 * kRun] = {};
+};
+
+__device__ inline bool has_row(const RopeParams& p, i64 position) {
+  return static_cast<u64>(position) < static_cast<u64>(p.table_rows);
+}
+
+__device__ inline void position_assert_failed(const char* op) {
+  device_assert_failed(op, "0 <= position < rows of cos_sin_cache");
+}
+
+}  // namespace kjit::kernels

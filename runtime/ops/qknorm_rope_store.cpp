@@ -1,0 +1,121 @@
+#include "kjit/ops/qknorm_rope_store.hpp"
+
+#include <array>
+#include <cmath>
+
+#include "kernels/qknorm_rope_store_params.h"
+#include "ops/rope.hpp"
+
+namespace kjit::ops {
+namespace {
+
+/// In the order of Norm.
+constexpr std::array<std::string_view, 3> kNormWords{"rms", "gemma", "none"};
+
+bool is_fp8(DType dtype) { return dtype == fp8_e4m3 || dtype == fp8_e5m2; }
+
+Spec spec_of(const QknormRopeStoreKey& key) {
+  const auto norm = static_cast<std::size_t>(key.norm);
+  return qknorm_rope_store_template()(key.head_dim, key.rope_dim, key.is_neox, key.dtype,
+                                      key.kv_dtype.value_or(key.dtype),
+                                      norm < kNormWords.size() ? kNormWords[norm] : "unknown");
+}
+
+DType kv_dtype_of(Matcher& match, const QknormRopeStoreArgs& args) {
+  const Match cache = match("k_cache", args.k_cache);
+  if (!args.kv_dtype) {
+    if (args.k_cache.dtype == uint8) match.fail("k_cache has dtype uint8, expected kv_dtype to say which fp8 it holds");
+    cache.dtype({args.q.dtype, fp8_e4m3, fp8_e5m2});
+  } else if (is_fp8(*args.kv_dtype)) {
+    cache.dtype({*args.kv_dtype, uint8});
+  } else {
+    cache.dtype({*args.kv_dtype});
+  }
+  match("v_cache", args.v_cache).dtype_of("k_cache", args.k_cache);
+  return args.kv_dtype.value_or(args.k_cache.dtype);
+}
+
+void set_scale(Matcher& match, const char* name, const Scale& scale, DType kv_dtype, kernels::HeadCache& cache) {
+  if (const Tensor* tensor = std::get_if<Tensor>(&scale)) {
+    const Match matched = match(name, *tensor);
+    matched.dtype({fp32});
+    if (tensor->rank > 0) matched.shape({1});
+    cache.device_scale = static_cast<const float*>(tensor->data);
+  } else {
+    cache.scale = std::get<float>(scale);
+    if (!std::isfinite(cache.scale) || cache.scale <= 0) {
+      match.fail(std::string(name) + " is " + std::to_string(cache.scale) + ", expected a positive finite number");
+    }
+  }
+  if (!is_fp8(kv_dtype) && (cache.device_scale != nullptr || cache.scale != 1)) {
+    match.fail(std::string(name) + " is given for a " + std::string(name_of(kv_dtype)) +
+               " cache, expected 1: only fp8 is scaled");
+  }
+}
+
+}  // namespace
+
+Norm parse_norm(std::string_view text) {
+  const auto* found = std::ranges::find(kNormWords, text);
+  if (found != kNormWords.end()) return static_cast<Norm>(found - kNormWords.begin());
+  throw Error(ErrorKind::kInvalidArgument,
+              "qknorm_rope_store: norm=" + std::string(text) + " is not rms, gemma or none");
+}
+
+const Template& qknorm_rope_store_template() {
+  static const Template* const kTemplate = immortal({
+      .name = "qknorm_rope_store",
+      .entries = rope_entries("qknorm_rope_store",
+                              std::string("{dtype}, {kv_dtype}, ") + kRopeLayout + ", kjit::kernels::Norm::{norm}"),
+      .params = rope_params({dtype("kv_dtype").one_of({fp16, bf16, fp8_e4m3, fp8_e5m2}).defaults_like("dtype"),
+                             choice("norm", {kNormWords.begin(), kNormWords.end()}).defaults_to("rms")}),
+      .rules = {rope_fits_head(),
+                {"{kv_dtype} is neither fp8 nor {dtype}",
+                 [](const Spec& spec) {
+                   return !is_fp8(spec.dtype("kv_dtype")) && spec["kv_dtype"] != spec["dtype"];
+                 }}},
+      .summary = "QK-norm, RoPE and the KV store, with optional fp8 quantization, in one launch",
+      .common = {"head_dim=64,128 kv_dtype=bf16,fp8_e4m3 norm=rms,none", "head_dim=128,256 rope_dim=64 norm=gemma",
+                 "head_dim=256 norm=gemma"},
+  });
+  return *kTemplate;
+}
+
+Support can_use_qknorm_rope_store(Runtime& runtime, const QknormRopeStoreKey& key, std::optional<Target> target) {
+  return runtime.can_use(spec_of(key), target);
+}
+
+void qknorm_rope_store(Runtime& runtime, const QknormRopeStoreArgs& args, Stream stream) {
+  Matcher match("qknorm_rope_store");
+  kernels::QknormRopeStoreParams params{};
+  RopeCall call(match, args, params.rope);
+  params.v = call.v_heads(args.v);
+  params.table_is_fp32 = args.cos_sin_cache.dtype == fp32;
+  if (args.norm != Norm::kNone) {
+    if (!args.q_weight || !args.k_weight) {
+      match.fail(std::string(args.q_weight ? "k_weight" : "q_weight") +
+                 " is missing, expected one unless norm is none");
+    }
+    call.weights(*args.q_weight, *args.k_weight);
+  }
+
+  const DType kv_dtype = kv_dtype_of(match, args);
+  Extent width{params.v.count * call.head_dim(), "k"};
+  const auto cache_of = [&](const char* name, const Tensor& tensor, const char* scale_name, const Scale& scale) {
+    match(name, tensor).rows(kAnySize, width).writable();
+    call.alignment().add(tensor);
+    kernels::HeadCache cache{static_cast<char*>(tensor.data), tensor.stride_bytes(0), nullptr, 1.0F};
+    set_scale(match, scale_name, scale, kv_dtype, cache);
+    return cache;
+  };
+  params.k_cache = cache_of("k_cache", args.k_cache, "k_scale", args.k_scale);
+  params.v_cache = cache_of("v_cache", args.v_cache, "v_scale", args.v_scale);
+  params.slots =
+      slots_of(match, args.indices, call.tokens(), args.slots, {args.k_cache.shape[0], args.v_cache.shape[0]});
+  if (call.tokens().size == 0) return;
+
+  const Spec spec = spec_of({call.head_dim(), call.rope_dim(), args.is_neox, args.q.dtype, kv_dtype, args.norm});
+  call.launch(runtime.kernel(spec, match.device()), {&params.rope.q, &params.rope.k, &params.v}, params, stream);
+}
+
+}  // namespace kjit::ops

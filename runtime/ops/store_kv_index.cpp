@@ -1,0 +1,77 @@
+#include "kjit/ops/store_kv_index.hpp"
+
+#include "kernels/store_kv_index_params.h"
+#include "ops/row_copy.hpp"
+
+namespace kjit::ops {
+namespace {
+
+enum Entry : std::uint8_t { kAligned, kUnaligned };
+
+}  // namespace
+
+const Template& store_kv_index_template() {
+  static const Template* const kTemplate = immortal({
+      .name = "store_kv_index",
+      .entries = {"kjit::kernels::store_kv_index<{head_bytes}, true>",
+                  "kjit::kernels::store_kv_index<{head_bytes}, false>"},
+      .params = {integer("head_bytes").multiple_of(16).range(16, kMaxRowBytes)},
+      .summary = "Copies K, V and the sparse-attention index heads into their caches",
+      .common = {"head_bytes=128,256"},
+  });
+  return *kTemplate;
+}
+
+Support can_use_store_kv_index(Runtime& runtime, std::int64_t head_bytes, std::optional<Target> target) {
+  return runtime.can_use(store_kv_index_template()(head_bytes), target);
+}
+
+void store_kv_index(Runtime& runtime, const StoreKvIndexArgs& args, Stream stream) {
+  Matcher match("store_kv_index");
+  Extent tokens;
+  Extent kv_width;
+  Extent head_width;
+  kernels::StoreKvIndexParams params{};
+  params.k = row_copy(match, "k", args.k, "k_cache", args.k_cache, tokens, kv_width);
+  match("v", args.v).dtype_of("k", args.k);
+  params.v = row_copy(match, "v", args.v, "v_cache", args.v_cache, tokens, kv_width);
+  match("idx_k", args.idx_k).dtype_of("k", args.k);
+  params.idx_k = row_copy(match, "idx_k", args.idx_k, "idx_k_cache", args.idx_k_cache, tokens, head_width);
+
+  const std::int64_t head_bytes = head_width.size * size_of(args.k.dtype);
+  const std::int64_t kv_bytes = kv_width.size * size_of(args.k.dtype);
+  std::int64_t index_rows = args.idx_k_cache.shape[0];
+  if (args.idx_v && args.idx_v_cache) {
+    match("idx_v", *args.idx_v).dtype_of("k", args.k);
+    params.idx_v = row_copy(match, "idx_v", *args.idx_v, "idx_v_cache", *args.idx_v_cache, tokens, head_width);
+    params.idx_v_bytes = static_cast<u32>(head_bytes);
+    index_rows = std::min(index_rows, args.idx_v_cache->shape[0]);
+  } else if (args.idx_v) {
+    match.fail("idx_v_cache is missing, expected one since idx_v is given");
+  }
+  params.slots =
+      slots_of(match, args.indices, tokens, args.slots, {args.k_cache.shape[0], args.v_cache.shape[0], index_rows});
+
+  check_stated(match, "head_bytes", args.head_bytes, "idx_k", head_bytes);
+  if (head_bytes == 0 || kv_bytes == 0 || kv_bytes % head_bytes != 0 || kv_bytes > kMaxRowBytes) {
+    match.fail("k has rows of " + std::to_string(kv_bytes) + " bytes, expected one or more heads of " +
+               std::to_string(head_bytes) + " to match idx_k, within 1 GiB");
+  }
+  check_stated(match, "num_kv_heads", args.num_kv_heads, "k", kv_bytes / head_bytes);
+  if (tokens.size == 0) return;
+
+  const Kernel kernel = runtime.kernel(store_kv_index_template()(head_bytes), match.device());
+  Alignment alignment;
+  for (const kernels::RowCopy* copy : {&params.k, &params.v, &params.idx_k, &params.idx_v}) alignment.add(*copy);
+  params.tokens = tokens.size;
+  params.kv_bytes = static_cast<u32>(kv_bytes);
+  params.unit = alignment.bytes();
+  const std::int64_t index_blocks = copy_blocks(tokens.size, head_bytes, params.unit);
+  params.index_blocks = static_cast<u32>(index_blocks);
+
+  const std::int64_t blocks = index_blocks + copy_blocks(tokens.size, kv_bytes, params.unit);
+  kernel.entry(params.unit == kernels::kWidestAccess ? kAligned : kUnaligned)
+      .launch({.grid = blocks, .block = kernels::kStoreBlock, .stream = stream}, params);
+}
+
+}  // namespace kjit::ops

@@ -1,0 +1,169 @@
+#include "kjit/ops/topk.hpp"
+
+#include <bit>
+
+#include "kernels/topk/params.h"
+#include "ops/common.hpp"
+
+namespace kjit::ops {
+namespace {
+
+enum Entry : std::uint8_t { kSelect, kPlan };
+
+constexpr std::int64_t kMaxRows = INT32_MAX - 1;
+
+/// Past this a cluster's slices are too short to repay the wider barrier.
+constexpr std::int64_t kMaxClusterBlocks = 8;
+
+/// What a short row in a wide buffer can afford to read before it knows its length.
+constexpr std::int64_t kEagerInWideBuffer = 4096;
+
+Support check_k(const char* op, std::int64_t k) {
+  if (k >= 1 && k <= kernels::kMaxTopk) return Support::yes();
+  return Support::no(std::string(op) + ": topk=" + std::to_string(k) + " is not an integer from 1 to " +
+                     std::to_string(kernels::kMaxTopk));
+}
+
+kernels::Matrix matrix(const Tensor& tensor) { return {static_cast<char*>(tensor.data), tensor.stride_bytes(0)}; }
+
+kernels::PageSize page_size_of(std::int64_t size) {
+  // With 2^shift at least kMaxTopkWidth times the size, rounding the multiplier up errs by less than one page's step.
+  const auto divisor = static_cast<std::uint64_t>(size);
+  const auto shift = static_cast<u32>(std::countr_zero(kernels::kMaxTopkWidth * std::bit_ceil(divisor)));
+  return {static_cast<u32>(size), static_cast<u32>(((std::uint64_t{1} << shift) + divisor - 1) / divisor), shift};
+}
+
+kernels::IndexList lengths_of(Matcher& match, const Tensor& seq_lens, Extent& rows) {
+  const kernels::IndexList lengths = index_list(match, "seq_lens", seq_lens, rows);
+  if (rows.size > kMaxRows)
+    match.fail("seq_lens has " + std::to_string(rows.size) + " rows, expected fewer than 2^31 - 1");
+  return lengths;
+}
+
+Match match_plan(Matcher& match, const char* name, const Tensor& plan, const Extent& rows) {
+  Extent plan_rows{rows.size + 1, "seq_lens, with one more row"};
+  return match(name, plan).shape({plan_rows, 2}).dtype({int32}).dense_last();
+}
+
+kernels::TopkParams check_call(Matcher& match, const TopkArgs& args, Extent& rows) {
+  kernels::TopkParams params{};
+  Extent width;
+  Extent pages;
+  Extent k;
+  match("scores", args.scores).shape({rows, width}).dtype({fp32}).dense_last();
+  params.lengths = lengths_of(match, args.seq_lens, rows);
+  match("page_tables", args.page_tables).shape({rows, pages}).dtype({int32}).dense_last();
+  match("out_page_indices", args.out_page_indices).shape({rows, k}).dtype({int32}).dense_last().writable();
+  if (args.out_raw_indices) {
+    match("out_raw_indices", *args.out_raw_indices).shape({rows, k}).dtype({int32}).dense_last().writable();
+    params.out_raw = matrix(*args.out_raw_indices);
+  }
+  if (width.size > kernels::kMaxTopkWidth)
+    match.fail("scores has width " + std::to_string(width.size) + ", expected at most 2^24");
+  if (k.size < 1 || k.size > kernels::kMaxTopk) {
+    match.fail("out_page_indices has width " + std::to_string(k.size) + ", expected a k from 1 to " +
+               std::to_string(kernels::kMaxTopk));
+  }
+  if (args.page_size < 1 || args.page_size > INT32_MAX) {
+    match.fail("page_size is " + std::to_string(args.page_size) + ", expected 1 to 2^31 - 1");
+  }
+
+  params.scores = matrix(args.scores);
+  params.page_tables = matrix(args.page_tables);
+  params.out = matrix(args.out_page_indices);
+  params.page = page_size_of(args.page_size);
+  params.max_length = static_cast<u32>(std::min(width.size, std::min(pages.size, width.size) * args.page_size));
+  params.eager_length = params.max_length <= kernels::kMaxShortRow ? params.max_length : kEagerInWideBuffer;
+  params.k = static_cast<u32>(k.size);
+  params.sorted = args.sorted;
+  return params;
+}
+
+/// From the shapes alone, since lengths change under graph replay.
+Launch geometry(const Kernel& kernel, std::int64_t rows, std::int64_t max_length) {
+  const std::int64_t multiprocessors = kernel.gpu().multiprocessors;
+  const bool may_be_long = max_length > kernels::kMaxShortRow;
+  Launch launch{.grid = rows,
+                .block = rows <= multiprocessors                            ? 1024
+                         : max_length <= 8192 && rows > 2 * multiprocessors ? 256
+                                                                            : 512,
+                .shared_bytes = may_be_long ? sizeof(kernels::TopkShared) : sizeof(kernels::SelectShared)};
+  for (std::int64_t blocks = kMaxClusterBlocks; may_be_long && blocks > 1; blocks /= 2) {
+    Launch shared_out = launch;
+    shared_out.grid = rows * blocks;
+    shared_out.cluster = blocks;
+    if (rows * blocks <= multiprocessors && rows <= kernel.max_clusters(shared_out)) return shared_out;
+  }
+  return launch;
+}
+
+void launch(const Kernel& kernel, std::int64_t rows, const kernels::TopkParams& params, Stream stream) {
+  Launch config = geometry(kernel, rows, params.max_length);
+  config.stream = stream;
+  kernel.launch(config, params);
+}
+
+}  // namespace
+
+const Template& topk_v1_template() {
+  static const Template* const kTemplate = immortal({
+      .name = "topk_v1",
+      .entries = {"kjit::kernels::topk<{topk}>"},
+      .params = {integer("topk").one_of({512, 1024})},
+      .summary = "Exact top-k of each row through its page table, with k fixed",
+      .common = {"topk=512,1024"},
+  });
+  return *kTemplate;
+}
+
+const Template& topk_v2_template() {
+  static const Template* const kTemplate = immortal({
+      .name = "topk_v2",
+      .entries = {"kjit::kernels::topk<0>", "kjit::kernels::topk_plan<kjit::kernels::kPlanBlock>"},
+      .summary = "Exact top-k of each row through its page table, for any k up to 2048, and its plan",
+      .common = {""},
+  });
+  return *kTemplate;
+}
+
+Support can_use_topk(Runtime& runtime, std::int64_t topk, std::int64_t version, std::optional<Target> target) {
+  if (version == 1) return runtime.can_use(topk_v1_template()(topk), target);
+  if (version != 2) return Support::no("topk: version=" + std::to_string(version) + " is not 1 or 2");
+  const Support support = check_k("topk_v2", topk);
+  return support ? runtime.can_use(topk_v2_template()(), target) : support;
+}
+
+void topk_v1(Runtime& runtime, const TopkArgs& args, Stream stream) {
+  Matcher match("topk_v1");
+  Extent rows;
+  const kernels::TopkParams params = check_call(match, args, rows);
+  if (rows.size > 0) launch(runtime.kernel(topk_v1_template()(params.k), match.device()), rows.size, params, stream);
+}
+
+void topk_v2(Runtime& runtime, const TopkArgs& args, const std::optional<Tensor>& plan, Stream stream) {
+  Matcher match("topk_v2");
+  Extent rows;
+  kernels::TopkParams params = check_call(match, args, rows);
+  if (plan) {
+    match_plan(match, "plan", *plan, rows);
+    params.plan = static_cast<const i32*>(plan->data);
+  }
+  if (rows.size > 0) launch(runtime.kernel(topk_v2_template()(), match.device()), rows.size, params, stream);
+}
+
+void plan_topk_v2(Runtime& runtime, const TopkPlanArgs& args, Stream stream) {
+  Matcher match("plan_topk_v2");
+  Extent rows;
+  const kernels::IndexList lengths = lengths_of(match, args.seq_lens, rows);
+  match_plan(match, "plan", args.plan, rows).writable();
+  const std::int64_t threshold = args.static_threshold > 0 ? args.static_threshold : kernels::kMaxShortRow;
+  const kernels::TopkPlanParams params{lengths, matrix(args.plan), static_cast<u32>(rows.size),
+                                       static_cast<i32>(std::min<std::int64_t>(threshold, INT32_MAX))};
+  // Even with no rows, there is the first line to write.
+  runtime.kernel(topk_v2_template()(), match.device())
+      .entry(kPlan)
+      .launch({.grid = 1, .block = kernels::kPlanBlock, .shared_bytes = sizeof(kernels::PlanShared), .stream = stream},
+              params);
+}
+
+}  // namespace kjit::ops
