@@ -102,6 +102,10 @@ inline float __fmul_rn(float a, float b) { return a * b; }
 inline float __fdiv_rn(float a, float b) { return a / b; }
 inline float __fmaf_rn(float a, float b, float c) { return fmaf(a, b, c); }
 inline float __frcp_rn(float value) { return 1.0F / value; }
+/// NaN gives 0.
+inline float __saturatef(float value) { return value > 0.0F ? fminf(value, 1.0F) : 0.0F; }
+/// As on a GPU, a huge divisor gives 0. A GPU's other results may differ by two units in the last place.
+inline float __fdividef(float a, float b) { return fabsf(b) > 0x1p126F ? a * copysignf(0.0F, b) : a / b; }
 /// A GPU's may differ by two units in the last place. C23 has a function of this name.
 #define rsqrtf(value) static_cast<float>(1.0 / sqrt(static_cast<double>(value)))
 

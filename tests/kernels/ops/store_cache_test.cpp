@@ -231,7 +231,8 @@ TEST_CASE("store_cache is right with PDL off", "[store_cache][sanitizer]") {
   CHECK(store_errors(arena, dense_store(arena, Random(6).distinct(70, 80), 80, 128), runtime) == "");
 }
 
-TEST_CASE("store_cache works from a thread that has no context", "[store_cache][sanitizer]") {
+// Not for compute-sanitizer, which counts the driver's answer "no context" as an error.
+TEST_CASE("store_cache works from a thread that has no context", "[store_cache]") {
   Runtime unused(rig().config);
   Runtime& runtime = GENERATE(false, true) ? unused : rig().runtime;
   Arena arena;
