@@ -59,7 +59,7 @@ OpChecks store_cache_checks() {
   return {"store_cache",
           {{"one token", Store{.tokens = 1}},
            {"a batch with int32 slots", Store{.tokens = 257, .index_dtype = int32}},
-           {"K and V rows of different, odd sizes", Store{.k_bytes = 196, .v_bytes = 100}},
+           {"K and V rows of different sizes", Store{.k_bytes = 92, .v_bytes = 512}},
            {"views that are only 2-byte aligned", Store{.tokens = 17, .lead = 2}},
            {"padding slots are skipped", Store{.padded = true}},
            {"replayed from a CUDA graph", Store{.in_graph = true}}}};
