@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -59,6 +60,8 @@ struct KJIT_API Config {
 
   /// The defaults, overridden by the variables that are set and not empty. Throws for a malformed one.
   static Config from_environment();
+  /// The same with another source of variables, which gives an empty string for one that is not set.
+  static Config from_variables(const std::function<std::string(const char* name)>& lookup);
 };
 
 }  // namespace kjit

@@ -60,35 +60,36 @@ std::optional<LogLevel> parse_level(std::string_view value) {
   return std::nullopt;
 }
 
-template <class T>
-void fill(T& field, const char* variable, std::optional<T> (*parse)(std::string_view), std::string_view expected) {
-  const std::string value(trim(environment(variable)));
-  if (value.empty()) return;
-  const std::optional<T> parsed = parse(value);
-  if (!parsed) fail(ErrorKind::kInvalidArgument, "{}={}: expected {}", variable, value, expected);
-  field = *parsed;
-}
-
 }  // namespace
 
-Config Config::from_environment() {
+Config Config::from_environment() { return from_variables(environment); }
+
+Config Config::from_variables(const std::function<std::string(const char* name)>& lookup) {
   constexpr std::string_view kSwitch = "0 or 1";
   constexpr std::string_view kSeconds = "a number of seconds, such as 30 or 0.5";
   constexpr std::string_view kSize = "a size, such as 512M or 2G";
 
+  const auto fill = [&](auto& field, const char* variable, auto parse, std::string_view expected) {
+    const std::string value(trim(lookup(variable)));
+    if (value.empty()) return;
+    const auto parsed = parse(value);
+    if (!parsed) fail(ErrorKind::kInvalidArgument, "{}={}: expected {}", variable, value, expected);
+    field = *parsed;
+  };
+
   Config config;
-  config.cache_dir = environment("KJIT_CACHE_DIR");
-  config.cache_read_dirs = environment_paths("KJIT_CACHE_READ_DIRS");
+  config.cache_dir = lookup("KJIT_CACHE_DIR");
+  config.cache_read_dirs = split_paths(lookup("KJIT_CACHE_READ_DIRS"));
   fill(config.lock_timeout, "KJIT_LOCK_TIMEOUT", parse_seconds, kSeconds);
   fill(config.no_compile, "KJIT_NO_COMPILE", parse_boolean, kSwitch);
   fill(config.compile_timeout, "KJIT_COMPILE_TIMEOUT", parse_seconds, kSeconds);
   fill(config.compile_memory, "KJIT_COMPILE_MEMORY", parse_bytes, kSize);
   fill(config.in_process, "KJIT_IN_PROCESS", parse_boolean, kSwitch);
-  config.worker = environment("KJIT_WORKER");
-  config.nvrtc_library = environment("KJIT_NVRTC_LIBRARY");
-  config.driver_library = environment("KJIT_DRIVER_LIBRARY");
-  config.cuda_path = environment_paths("KJIT_CUDA_PATH");
-  config.kernel_path = environment_paths("KJIT_KERNEL_PATH");
+  config.worker = lookup("KJIT_WORKER");
+  config.nvrtc_library = lookup("KJIT_NVRTC_LIBRARY");
+  config.driver_library = lookup("KJIT_DRIVER_LIBRARY");
+  config.cuda_path = split_paths(lookup("KJIT_CUDA_PATH"));
+  config.kernel_path = split_paths(lookup("KJIT_KERNEL_PATH"));
   fill(config.pdl, "KJIT_PDL", parse_boolean, kSwitch);
   fill(config.clusters, "KJIT_CLUSTERS", parse_boolean, kSwitch);
   fill(config.log_level, "KJIT_LOG", parse_level, "trace, debug, info, warn, error, critical or off");

@@ -16,10 +16,11 @@ inline std::string environment(const char* variable) {
 }
 
 /// A colon-separated list.
-inline std::vector<Path> environment_paths(const char* variable) {
-  const std::string value = environment(variable);
-  const std::vector<std::string_view> pieces = split(value, ":");
+inline std::vector<Path> split_paths(std::string_view list) {
+  const std::vector<std::string_view> pieces = split(list, ":");
   return {pieces.begin(), pieces.end()};
 }
+
+inline std::vector<Path> environment_paths(const char* variable) { return split_paths(environment(variable)); }
 
 }  // namespace kjit
