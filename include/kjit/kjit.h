@@ -11,7 +11,6 @@
 
 /* NOLINTBEGIN(modernize-*, readability-identifier-naming, performance-enum-size, cppcoreguidelines-*) */
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -99,7 +98,7 @@ typedef struct kjit_config {
   size_t struct_size;
   /* Strings such as "KJIT_CACHE_DIR=/var/cache/kjit", then a null. They override the environment. */
   const char* const* settings;
-  bool ignore_environment;
+  int32_t ignore_environment;
   /* Called on whichever thread logs, perhaps on several at once. Null writes to stderr. */
   void (*log)(void* context, kjit_log_level level, const char* message);
   void* log_context;
@@ -160,8 +159,8 @@ typedef struct kjit_declaration {
   const char* const* defines;
   const char* const* include_dirs;
   const char* const* options;
-  int32_t min_arch;   /* Such as 90 for sm_90. */
-  bool arch_specific; /* Compile for sm_90a rather than sm_90, and likewise for later chips. */
+  int32_t min_arch;      /* Such as 90 for sm_90. */
+  int32_t arch_specific; /* Compile for sm_90a rather than sm_90, and likewise for later chips. */
 } kjit_declaration;
 
 /* The template lives as long as the runtime. */
@@ -209,7 +208,7 @@ typedef struct kjit_launch_config {
   size_t struct_size;
   int64_t grid[3]; /* In each of the three, a y or z of 0 stands for 1. A grid whose x is 0 launches nothing. */
   int64_t block[3];
-  int64_t cluster[3];
+  int64_t cluster[3]; /* Zeros for none. */
   size_t shared_bytes;
   size_t entry; /* By its place in the declaration. */
 } kjit_launch_config;
@@ -226,8 +225,8 @@ typedef struct kjit_slot_options {
   size_t struct_size;
   int64_t size_limit;          /* Slots lie below this; 0 stands for the caches' row count. */
   int64_t reserved_skip_index; /* With `skip_reserved`, rows aimed at this slot are padding and are not written. */
-  bool skip_reserved;
-  bool skip_negative; /* Rows aimed at negative slots are padding. */
+  int32_t skip_reserved;
+  int32_t skip_negative; /* Rows aimed at negative slots are padding. */
 } kjit_slot_options;
 
 typedef struct kjit_store_cache_args {

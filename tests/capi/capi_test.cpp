@@ -1,0 +1,239 @@
+#include <array>
+#include <cstring>
+#include <memory>
+#include <thread>
+
+#include "kernels/store_cache_params.h"
+#include "kjit/kjit.h"
+#include "support/catch.hpp"
+#include "support/fake_cuda/fake_cuda.h"
+#include "support/sandbox.hpp"
+
+namespace kjit::testing {
+namespace {
+
+constexpr kjit_dtype kBf16{KJIT_BFLOAT, 16, 1};
+constexpr kjit_dtype kFp32{KJIT_FLOAT, 32, 1};
+constexpr std::array<std::int64_t, 2> kBatch{3, 64};
+constexpr std::array<std::int64_t, 2> kCache{100, 64};
+
+template <class T>
+T sized() {
+  T value{};
+  value.struct_size = sizeof(T);
+  return value;
+}
+
+char* address(std::uintptr_t number) { return reinterpret_cast<char*>(number); }
+
+kjit_tensor tensor(std::uintptr_t at, kjit_dtype dtype, std::int32_t rank, const std::int64_t* shape) {
+  return {address(at), {KJIT_DEVICE_CUDA, 1}, rank, dtype, shape, nullptr, 0};
+}
+
+void check_failure(kjit_status status, kjit_status expected, const std::string& words) {
+  CHECK(status == expected);
+  CHECK_THAT(kjit_last_error(), mentions(words));
+  CHECK(fake_cuda_launch_count() == 0);
+}
+
+template <class T>
+T launched() {
+  REQUIRE(fake_cuda_launch_count() == 1);
+  REQUIRE(fake_cuda_launch(0)->argument_bytes == sizeof(T));
+  T arguments{};
+  std::memcpy(&arguments, fake_cuda_launch(0)->arguments, sizeof(T));
+  return arguments;
+}
+
+/// A runtime with two GPUs and an empty cache, and a valid call of store_cache.
+struct Host {
+  explicit Host(const char* setting = nullptr) {
+    fake_cuda_reset();
+    const std::array<const char*, 2> settings{setting, nullptr};
+    auto config = sized<kjit_config>();
+    config.settings = settings.data();
+    config.log = [](void* context, kjit_log_level level, const char* message) {
+      static_cast<CapturedLog*>(context)->sink()(static_cast<LogLevel>(level), message);
+    };
+    config.log_context = &sandbox.log;
+    status = kjit_runtime_create(&config, &runtime);
+    args = {sizeof(args), &k, &v, &k_cache, &v_cache, &indices, nullptr, 0, 0, 0};
+  }
+  Host(const Host&) = delete;
+  Host& operator=(const Host&) = delete;
+  ~Host() {
+    for (kjit_spec* made : specs) kjit_spec_destroy(made);
+    kjit_runtime_destroy(runtime);
+  }
+
+  kjit_spec* spec(const kjit_template* of, const char* values) {
+    REQUIRE(kjit_spec_create(of, values, &specs.emplace_back()) == KJIT_OK);
+    return specs.back();
+  }
+
+  kjit_stats stats() const {
+    auto now = sized<kjit_stats>();
+    REQUIRE(kjit_get_stats(runtime, &now) == KJIT_OK);
+    return now;
+  }
+
+  const kjit_template* add_scale() const {
+    const std::array<const char*, 2> entries{"scale<{width}>", nullptr};
+    auto width = sized<kjit_param>();
+    width.name = "width";
+    width.multiple_of = 8;
+    width.default_value = "16";
+    const std::array<const kjit_param*, 2> params{&width, nullptr};
+    auto declaration = sized<kjit_declaration>();
+    declaration.name = "scale";
+    declaration.source = "template <int W> __global__ void scale(float*, float, int) { static_assert(W != 24); }";
+    declaration.entries = entries.data();
+    declaration.params = params.data();
+    const kjit_template* added = nullptr;
+    REQUIRE(kjit_add_template(runtime, &declaration, &added) == KJIT_OK);
+    return added;
+  }
+
+  Sandbox sandbox;
+  ScopedEnvironment environment{sandbox.environment({{"KJIT_FAKE_CUDA_GPUS", "90,90"}})};
+  kjit_status status;
+  kjit_runtime* runtime = nullptr;
+  std::vector<kjit_spec*> specs;
+  kjit_tensor k = tensor(0x10000, kBf16, 2, kBatch.data());
+  kjit_tensor v = tensor(0x20000, kBf16, 2, kBatch.data());
+  kjit_tensor k_cache = tensor(0x30000, kBf16, 2, kCache.data());
+  kjit_tensor v_cache = tensor(0x40000, kBf16, 2, kCache.data());
+  kjit_tensor indices = tensor(0x50000, {KJIT_INT, 32, 1}, 1, kBatch.data());
+  kjit_store_cache_args args{};
+};
+
+TEST_CASE("store_cache launches on the tensors' device and the given stream") {
+  Host host;
+  const std::array<std::int64_t, 2> strides{192, 1};
+  host.v.strides = strides.data();
+  host.v.byte_offset = 0x100;
+  const kjit_slot_options slots{sizeof(slots), 90, 0, 1, 1};
+  host.args.slots = &slots;
+  REQUIRE(kjit_store_cache(host.runtime, &host.args, reinterpret_cast<kjit_stream>(0x77)) == KJIT_OK);
+
+  const auto params = launched<kernels::StoreCacheParams>();
+  CHECK((params.k.source == address(0x10000) && params.k.cache == address(0x30000) && params.k.source_stride == 128));
+  CHECK((params.v.source == address(0x20100) && params.v.cache == address(0x40000) && params.v.source_stride == 384));
+  CHECK((params.slots.limit == 90 && params.slots.reserved == 0 && params.slots.skip_negative));
+  CHECK((fake_cuda_launch(0)->device == 1 && fake_cuda_launch(0)->stream == address(0x77)));
+}
+
+TEST_CASE("zeroed slot options reserve no slot") {
+  Host host;
+  const auto slots = sized<kjit_slot_options>();
+  host.args.slots = &slots;
+  REQUIRE(kjit_store_cache(host.runtime, &host.args, nullptr) == KJIT_OK);
+  CHECK(launched<kernels::StoreCacheParams>().slots.reserved < 0);
+}
+
+TEST_CASE("a bad tensor is named, and nothing is launched") {
+  Host host;
+  const auto refused = [&](const std::string& words) {
+    check_failure(kjit_store_cache(host.runtime, &host.args, nullptr), KJIT_ERROR_INVALID_ARGUMENT, words);
+  };
+  host.v.device.device_type = KJIT_DEVICE_CPU;
+  refused("store_cache: v is on the host");
+  host.v.shape = nullptr;
+  refused("store_cache: v has a negative rank or a null shape");
+  host.args.v = nullptr;
+  refused("store_cache: v is null");
+  host.k.data = nullptr;
+  refused("store_cache: k has a null data pointer");
+  check_failure(kjit_store_cache(host.runtime, nullptr, nullptr), KJIT_ERROR_INVALID_ARGUMENT, "args is null");
+  check_failure(kjit_can_use(nullptr, nullptr, 90), KJIT_ERROR_INVALID_ARGUMENT, "runtime is null");
+}
+
+TEST_CASE("programs built with an older or a newer header work") {
+  Host host;
+  struct {
+    kjit_store_cache_args known;
+    std::int64_t added;
+  } newer{host.args, 1};
+  newer.known.struct_size = sizeof(newer);
+  check_failure(kjit_store_cache(host.runtime, &newer.known, nullptr), KJIT_ERROR_INVALID_ARGUMENT, "this version");
+  host.args.struct_size = 0;
+  check_failure(kjit_store_cache(host.runtime, &host.args, nullptr), KJIT_ERROR_INVALID_ARGUMENT, "struct_size");
+
+  newer.added = 0;
+  CHECK(kjit_store_cache(host.runtime, &newer.known, nullptr) == KJIT_OK);
+  host.args.struct_size = offsetof(kjit_store_cache_args, num_split);
+  host.args.num_split = 3;  // Invalid, were it read.
+  CHECK(kjit_store_cache(host.runtime, &host.args, nullptr) == KJIT_OK);
+
+  kjit_stats older{offsetof(kjit_stats, failures), 0, 0, 0, 777, 0, 0, 0};
+  REQUIRE(kjit_get_stats(host.runtime, &older) == KJIT_OK);
+  CHECK((older.compiles == 1 && older.failures == 777));
+}
+
+TEST_CASE("a no has a reason, which is logged and is the thread's own") {
+  Host host;
+  CHECK(kjit_can_use_store_cache(host.runtime, 6, 0, 90) == KJIT_ERROR_UNSUPPORTED);
+  std::thread([&] { kjit_can_use_store_cache(host.runtime, 10, 0, 90); }).join();
+  CHECK_THAT(kjit_last_error(), mentions("row_bytes=6"));
+  CHECK(host.sandbox.log.count("row_bytes=10") == 1);
+}
+
+TEST_CASE("settings override the environment") {
+  Host host("KJIT_NO_COMPILE=1");
+  check_failure(kjit_store_cache(host.runtime, &host.args, nullptr), KJIT_ERROR_NOT_CACHED, "kjit prewarm");
+}
+
+TEST_CASE("a malformed or unknown setting gives no runtime") {
+  const Host host(GENERATE("KJIT_PDL=maybe", "KJIT_PDL", "KJIT_PDL_=0"));
+  check_failure(host.status, KJIT_ERROR_INVALID_ARGUMENT, "KJIT_PDL");
+  CHECK(host.runtime == nullptr);
+}
+
+TEST_CASE("prewarm builds the rest when one fails, and preload loads") {
+  Host host;
+  const kjit_template* scale = host.add_scale();
+  const std::array specs{host.spec(scale, "width=8"), host.spec(scale, "width=24")};
+  const std::int32_t arch = 90;
+  check_failure(kjit_prewarm(host.runtime, specs.data(), 2, &arch, 1, 1), KJIT_ERROR_COMPILE, "static assertion");
+  CHECK(fake_cuda_calls("cuInit") == 0);
+  const std::uint64_t compiles = host.stats().compiles;
+
+  CHECK(kjit_can_use(host.runtime, specs[0], 90) == KJIT_OK);
+  CHECK(kjit_preload(host.runtime, specs.data(), 1, 1) == KJIT_OK);
+  CHECK((host.stats().memory_entries == 1 && host.stats().compiles == compiles));
+  check_failure(kjit_can_use(host.runtime, host.spec(scale, "width=9"), 90), KJIT_ERROR_UNSUPPORTED, "multiple of 8");
+}
+
+TEST_CASE("a user's launch is checked against the kernel's signature") {
+  Host host;
+  const kjit_spec* spec = host.spec(host.add_scale(), nullptr);
+  const kjit_launch_config config{sizeof(config), {4, 2, 0}, {32, 0, 0}, {}, 512, 0};
+  kjit_tensor data = host.k;
+  const float factor = 1.5F;
+  const int count = 7;
+  std::array<kjit_arg, 3> args{
+      {{KJIT_ARG_TENSOR, 0, &data}, {KJIT_ARG_SIGNED, 4, &count}, {KJIT_ARG_SIGNED, 4, nullptr}}};
+  const auto launch = [&] { return kjit_launch(host.runtime, spec, &config, args.data(), args.size(), nullptr); };
+
+  check_failure(launch(), KJIT_ERROR_INVALID_ARGUMENT, "argument 3 has a null value");
+  args[2].value = &count;
+  check_failure(launch(), KJIT_ERROR_INVALID_ARGUMENT, "argument 1 is a pointer to bf16");
+  data.dtype = kFp32;
+  check_failure(launch(), KJIT_ERROR_INVALID_ARGUMENT, "argument 2 is an int32");
+  args[1] = {KJIT_ARG_FLOAT, sizeof(factor), &factor};
+  REQUIRE(launch() == KJIT_OK);
+
+  struct Passed {
+    char* data;
+    float factor;
+    int count;
+  };
+  const auto passed = launched<Passed>();
+  CHECK((passed.data == address(0x10000) && passed.factor == factor && passed.count == count));
+  const FakeCudaLaunch& made = *fake_cuda_launch(0);
+  CHECK(std::string(made.symbol) == "_Z5scaleILi16EEvPffi");
+  CHECK((made.grid[1] == 2 && made.block[1] == 1 && made.shared_bytes == 512 && made.device == 1));
+}
+
+}  // namespace
+}  // namespace kjit::testing
