@@ -1,11 +1,22 @@
 #include "compile/compiler.hpp"
 
+#include "base/format.hpp"
+#include "base/strings.hpp"
+
 namespace kjit {
 
 Compiled compile(const WorkerProgram& worker, const Path& library, const Recipe& recipe, bool with_ptx) {
   if (worker.path.empty()) return run_nvrtc(library, recipe, with_ptx);
   Compiled result;
-  from_wire(call_worker(worker, kCompileVerb, to_wire(library.native(), recipe, with_ptx)), result);
+  try {
+    from_wire(call_worker(worker, kCompileVerb, to_wire(library.native(), recipe, with_ptx)), result);
+  } catch (const Error& error) {
+    const std::string message = lowercase(error.what());
+    const auto says = [&](const char* words) { return message.find(words) != std::string::npos; };
+    if (worker.memory_bytes == 0 || !(says("out of memory") || says("out_of_memory"))) throw;
+    fail(error.kind(), "{}\nthe worker's limit is {} MiB (KJIT_COMPILE_MEMORY)", error.what(),
+         worker.memory_bytes >> 20U);
+  }
   return result;
 }
 
