@@ -6,7 +6,7 @@
 namespace kjit {
 
 Compiled compile(const WorkerProgram& worker, const Path& library, const Recipe& recipe, bool with_ptx) {
-  if (worker.path.empty()) return run_nvrtc(library, recipe, with_ptx);
+  if (worker.path.empty()) return run_nvrtc(library, recipe, with_ptx, Venue::kHost);
   Compiled result;
   try {
     from_wire(call_worker(worker, kCompileVerb, to_wire(library.native(), recipe, with_ptx)), result);
@@ -25,7 +25,7 @@ std::string serve_compile(std::string_view request) {
   Recipe recipe;
   bool with_ptx = false;
   from_wire(request, library, recipe, with_ptx);
-  return to_wire(run_nvrtc(library, recipe, with_ptx));
+  return to_wire(run_nvrtc(library, recipe, with_ptx, Venue::kWorker));
 }
 
 }  // namespace kjit

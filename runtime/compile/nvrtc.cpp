@@ -1,9 +1,11 @@
 #include "compile/nvrtc.hpp"
 
 #include <nvrtc.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 #include <functional>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -92,6 +94,23 @@ std::vector<const char*> c_strings(const Range& range, Project project = {}) {
   return pointers;
 }
 
+/// Keeps the process from opening files. No option stops NVRTC from reading `#include MACRO` from disk when the macro
+/// is an absolute path, and that header would be outside the key.
+class FileBan {
+ public:
+  FileBan() {
+    getrlimit(RLIMIT_NOFILE, &before_);
+    const rlimit none{.rlim_cur = 0, .rlim_max = before_.rlim_max};
+    setrlimit(RLIMIT_NOFILE, &none);
+  }
+  FileBan(const FileBan&) = delete;
+  FileBan& operator=(const FileBan&) = delete;
+  ~FileBan() { setrlimit(RLIMIT_NOFILE, &before_); }
+
+ private:
+  rlimit before_{};
+};
+
 class Program {
  public:
   Program(const Api& api, std::span<const Source> sources) : api_(&api) {
@@ -140,7 +159,7 @@ class Program {
 
 }  // namespace
 
-Compiled run_nvrtc(const Path& library, const Recipe& recipe, bool with_ptx) {
+Compiled run_nvrtc(const Path& library, const Recipe& recipe, bool with_ptx, Venue venue) {
   const Api api(library);
   Compiled result;
   api.check(api.nvrtcVersion(&result.compiler.major, &result.compiler.minor));
@@ -155,11 +174,14 @@ Compiled run_nvrtc(const Path& library, const Recipe& recipe, bool with_ptx) {
     program.instantiate(entry);
     program.instantiate(signature_expression(entry));
   }
+  std::optional<FileBan> ban;
+  if (venue == Venue::kWorker) ban.emplace();
   const nvrtcResult status = program.compile(options_for(recipe, result.compiler));
   const PtxasReport report(program.log());
   if (status != NVRTC_SUCCESS) {
-    fail(ErrorKind::kCompile, "{} gave {}:\n{}", result.compiler.name(), api.nvrtcGetErrorString(status),
-         report.rest());
+    const bool banned = ban && report.rest().find("Too many open files") != std::string::npos;
+    fail(ErrorKind::kCompile, "{} gave {}:\n{}{}", result.compiler.name(), api.nvrtcGetErrorString(status),
+         report.rest(), banned ? "\nthat header is outside the cache key; name it directly after #include" : "");
   }
 
   for (const std::string& entry : recipe.entries) {

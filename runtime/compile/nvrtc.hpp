@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 
 #include "base/files.hpp"
@@ -19,8 +20,11 @@ void fields(auto& visit, MaybeConst<Compiled> auto& result) {
   visit(result.compiler, result.binary, result.ptx, result.warnings);
 }
 
+/// Whose process this is. Only the worker's limits are ours to change.
+enum class Venue : std::uint8_t { kHost, kWorker };
+
 /// Compiles in this process. Throws kUnsupported for a target that this NVRTC doesn't know, kCompile with the log for
 /// bad source, and kToolchain if the library is unusable.
-Compiled run_nvrtc(const Path& library, const Recipe& recipe, bool with_ptx);
+Compiled run_nvrtc(const Path& library, const Recipe& recipe, bool with_ptx, Venue venue);
 
 }  // namespace kjit
