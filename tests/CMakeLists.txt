@@ -10,6 +10,7 @@ target_link_libraries(kjit_test_main PUBLIC kjit_options
 add_subdirectory(bench)
 add_subdirectory(package)
 add_subdirectory(support)
+include(runtime.cmake)
 add_subdirectory(kernels)
 if(KJIT_BUILD_CLI)
   add_subdirectory(cli)

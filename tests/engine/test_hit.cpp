@@ -1,0 +1,95 @@
+// What a hit may not do is counted: allocations by replacing operator new, and locks and getenv through the linker's
+// --wrap, which reaches the runtime but not the stand-in driver.
+
+#include <pthread.h>
+
+#include <cstdlib>
+#include <new>
+
+#include "kjit/ops/store_cache.hpp"
+#include "support/fixture.hpp"
+
+namespace {
+
+struct Costs {
+  int allocations = 0;
+  int locks = 0;
+  int variables = 0;
+};
+
+thread_local Costs costs;
+
+}  // namespace
+
+// NOLINTBEGIN(*-reserved-identifier, cert-dcl*, readability-identifier-naming, *-no-malloc)
+void* operator new(std::size_t size, const std::nothrow_t& /*tag*/) noexcept {
+  ++costs.allocations;
+  return std::malloc(std::max<std::size_t>(size, 1));
+}
+
+void* operator new(std::size_t size) {
+  void* memory = operator new(size, std::nothrow);
+  if (memory == nullptr) throw std::bad_alloc();
+  return memory;
+}
+
+void operator delete(void* memory) noexcept { std::free(memory); }
+void operator delete(void* memory, std::size_t /*size*/) noexcept { std::free(memory); }
+
+extern "C" {
+int __real_pthread_mutex_lock(pthread_mutex_t* mutex);
+char* __real_getenv(const char* name);
+
+int __wrap_pthread_mutex_lock(pthread_mutex_t* mutex) {
+  ++costs.locks;
+  return __real_pthread_mutex_lock(mutex);
+}
+
+char* __wrap_getenv(const char* name) {
+  ++costs.variables;
+  return __real_getenv(name);
+}
+}
+// NOLINTEND(*-reserved-identifier, cert-dcl*, readability-identifier-naming, *-no-malloc)
+
+namespace kjit::testing {
+namespace {
+
+Costs costs_of(const std::function<void()>& action) {
+  costs = {};
+  action();
+  return costs;
+}
+
+TEST_CASE_METHOD(Fixture, "a hit allocates nothing, takes no lock and reads no variable") {
+  use_gpus("90,90");
+  SECTION("in the current context") { fake_cuda_set_device(1); }
+  SECTION("while another device is current") { fake_cuda_set_device(0); }
+  SECTION("on a thread with no context") {}
+
+  Runtime runtime(config);
+  alignas(16) std::array<char, 16> memory{};
+  const Tensor rows = Tensor::dense(memory.data(), bf16, {4, 512}, 1);
+  const Tensor slots = Tensor::dense(memory.data(), int64, {4}, 1);
+  const auto calls = [&] {
+    const Kernel kernel = runtime.kernel(fill(1), 1);
+    kernel.launch({.grid = kernel.max_clusters({.cluster = 2}) * 2, .cluster = 2}, nullptr);
+    ops::store_cache(runtime, {.k = rows, .v = rows, .k_cache = rows, .v_cache = rows, .indices = slots}, nullptr);
+  };
+
+  // A miss shows that the counters count.
+  const Costs miss = costs_of(calls);
+  REQUIRE(fake_cuda_launch_count() == 2);
+  CHECK(miss.allocations > 0);
+  CHECK(miss.locks > 0);
+  CHECK(miss.variables > 0);
+
+  fake_cuda_record(0);
+  const Costs hit = costs_of(calls);
+  CHECK(hit.allocations == 0);
+  CHECK(hit.locks == 0);
+  CHECK(hit.variables == 0);
+}
+
+}  // namespace
+}  // namespace kjit::testing

@@ -1,0 +1,25 @@
+# The runtime's tests: real NVRTC, files and processes, and the stand-in driver. They need no GPU.
+
+add_library(kjit_test_faults OBJECT support/faults.cpp)
+target_link_libraries(kjit_test_faults PUBLIC kjit_core kjit_test_support)
+target_link_options(kjit_test_faults INTERFACE LINKER:--wrap=write,--wrap=fsync,--wrap=rename,--wrap=fcntl,--wrap=geteuid)
+
+add_executable(kjit_test_host support/host.cpp)
+target_compile_options(kjit_test_host PRIVATE -O0)
+target_link_libraries(kjit_test_host PRIVATE kjit_test_faults)
+target_link_options(kjit_test_host PRIVATE LINKER:--build-id=0x6b6a697474657374) # "kjittest", for a test to read back.
+set_target_properties(kjit_test_host PROPERTIES OUTPUT_NAME kjit-test-host)
+
+file(GLOB runtime_tests CONFIGURE_DEPENDS base/*.cpp spec/*.cpp cache/*.cpp compile/*.cpp driver/*.cpp engine/*.cpp ops/*.cpp)
+add_executable(kjit_runtime_tests ${runtime_tests})
+target_link_libraries(kjit_runtime_tests PRIVATE kjit_test_faults kjit_fake_cuda kjit_test_main)
+target_link_options(kjit_runtime_tests PRIVATE LINKER:--wrap=pthread_mutex_lock,--wrap=getenv) # See engine/test_hit.cpp.
+add_dependencies(kjit_runtime_tests kjit_test_host kjit_worker)
+
+# One ctest for each file: cache/test_sharing.cpp is cache.sharing.
+foreach(file IN LISTS runtime_tests)
+  string(REGEX REPLACE ".*/([a-z]+)/test_([a-z_]+)\\.cpp$" "\\1.\\2" name ${file})
+  cmake_path(GET file STEM stem)
+  add_test(NAME ${name} COMMAND kjit_runtime_tests --filenames-as-tags "[#${stem}]")
+  set_tests_properties(${name} PROPERTIES TIMEOUT 900 FAIL_REGULAR_EXPRESSION "No tests ran")
+endforeach()
