@@ -6,6 +6,7 @@
 deps=$PWD/.deps
 venv=$deps/venv
 missing=()
+export CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
 
 say() { printf '\n==> %s\n' "$*"; }
 die() {
@@ -173,5 +174,5 @@ configure_everything() { # PRESET [CMAKE_OPTION...]
   else
     need_python_packages 'pytest>=8' 'matplotlib>=3.8'
   fi
-  configure "$1" -DKJIT_BUILD_CLI=ON -DKJIT_BUILD_TESTS=ON -DKJIT_BUILD_PYTHON=ON -DPython3_EXECUTABLE="$python" "${@:2}"
+  configure "$1" -DKJIT_BUILD_CLI=ON -DKJIT_BUILD_TESTS=ON -DKJIT_BUILD_PYTHON=ON -DPython_EXECUTABLE="$python" "${@:2}"
 }
