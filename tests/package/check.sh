@@ -49,6 +49,8 @@ installed() {
 
   build_example embed
   build_example custom_kernel
+  build_example c
+  expect "256 bytes: yes" -- c/store_from_c
   expect "$prefix/lib/libkjit.so" -- ldd embed/embed
   expect "1 compiled, 0 from the cache" -- embed/embed
   expect "0 compiled, 1 from the cache" -- embed/embed
