@@ -40,6 +40,7 @@ std::string default_text(const Param& param) {
 void print_text(const Declaration& kernel) {
   fmt::print("{}: {} ({} or later)\n", kernel.name, kernel.summary, kernel.min_target.name());
   std::vector<std::vector<std::string>> rows;
+  rows.reserve(kernel.params.size());
   for (const Param& param : kernel.params) rows.push_back({param.name(), param.allowed(), default_text(param)});
   print_table("lll", rows, "  ");
   for (const Rule& rule : kernel.rules) fmt::print("  refused if: {}\n", plain_sentence(rule));

@@ -20,6 +20,7 @@ namespace kjit::cli {
 
 /// A runtime and a stream on the first GPU.
 struct Rig {
+  // NOLINTNEXTLINE(bugprone-random-generator-seed): a failure should repeat.
   explicit Rig(const Config& config) try
       : device(config), stream(device), runtime(config), gpu(runtime.gpus().front()) {
   } catch (const Error& error) {
@@ -41,7 +42,7 @@ struct Rig {
   gpu::Stream stream;
   Runtime runtime;
   Gpu gpu;
-  std::mt19937_64 random;  // NOLINT(cert-msc32-c,cert-msc51-cpp): a failure should repeat.
+  std::mt19937_64 random;
 };
 
 /// The rows of a command's table of ops that `kernel` selects. A built-in that has no row is not passed over in
@@ -56,7 +57,7 @@ std::vector<Op> ops_named(const std::string& kernel, const std::vector<Op>& tabl
     } else if (kernel.empty()) {
       write_stderr("kjit warning: " + wanted->name() + " has no " + noun + "\n");
     } else {
-      throw Error(ErrorKind::kUnsupported, kernel + " has no " + noun);
+      throw Error(ErrorKind::kUnsupported, wanted->name() + " has no " + noun);
     }
   }
   return ops;
