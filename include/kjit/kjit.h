@@ -7,7 +7,7 @@
  * kjit_last_error(), and has launched nothing. Strings, arrays and tensors are borrowed for the length of a call.
  *
  * A struct that starts with `struct_size` may gain fields at its end. Set that to its sizeof and zero the rest, as
- * `{.struct_size = sizeof(args), ...}` does: zero is every field's default. */
+ * `{.struct_size = sizeof(args), ...}` does: a field that is added later defaults to zero. */
 
 /* NOLINTBEGIN(modernize-*, readability-identifier-naming, performance-enum-size, cppcoreguidelines-*) */
 
@@ -247,6 +247,90 @@ KJIT_API kjit_status kjit_store_cache(kjit_runtime* runtime, const kjit_store_ca
 /* Answers as kjit_can_use does. `v_row_bytes` of 0 stands for `row_bytes`. */
 KJIT_API kjit_status kjit_can_use_store_cache(kjit_runtime* runtime, int64_t row_bytes, int64_t v_row_bytes,
                                               int32_t arch);
+
+typedef struct kjit_store_kv_index_args {
+  size_t struct_size;
+  const kjit_tensor* k;
+  const kjit_tensor* v;
+  const kjit_tensor* k_cache;
+  const kjit_tensor* v_cache;
+  const kjit_tensor* idx_k;
+  const kjit_tensor* idx_k_cache;
+  const kjit_tensor* idx_v;       /* May be null. */
+  const kjit_tensor* idx_v_cache; /* May be null. */
+  const kjit_tensor* indices;
+  const kjit_slot_options* slots;
+  int64_t num_kv_heads;
+  int64_t head_bytes;
+} kjit_store_kv_index_args;
+
+KJIT_API kjit_status kjit_store_kv_index(kjit_runtime* runtime, const kjit_store_kv_index_args* args,
+                                         kjit_stream stream);
+
+typedef struct kjit_qknorm_rope_args {
+  size_t struct_size;
+  const kjit_tensor* q;
+  const kjit_tensor* k;
+  const kjit_tensor* q_weight;
+  const kjit_tensor* k_weight;
+  const kjit_tensor* cos_sin_cache;
+  const kjit_tensor* positions;
+  int64_t head_dim;
+  int64_t rope_dim;
+  double eps; /* Taken as it is, even if 0. */
+  int32_t is_neox;
+  int32_t round_norm_before_rope;
+} kjit_qknorm_rope_args;
+
+KJIT_API kjit_status kjit_qknorm_rope(kjit_runtime* runtime, const kjit_qknorm_rope_args* args, kjit_stream stream);
+
+typedef struct kjit_qknorm_rope_store_args {
+  size_t struct_size;
+  const kjit_tensor* q;
+  const kjit_tensor* k;
+  const kjit_tensor* v;
+  const kjit_tensor* q_weight; /* May be null. */
+  const kjit_tensor* k_weight; /* May be null. */
+  const kjit_tensor* cos_sin_cache;
+  const kjit_tensor* positions;
+  const kjit_tensor* k_cache;
+  const kjit_tensor* v_cache;
+  const kjit_tensor* indices;
+  const kjit_slot_options* slots;
+  const char* norm;                  /* "rms", which null stands for, "gemma" or "none". */
+  const char* kv_dtype;              /* Such as "fp8_e4m3". Null stands for the caches' dtype. */
+  const kjit_tensor* k_scale_tensor; /* If not null, one fp32 element that takes k_scale's place. */
+  const kjit_tensor* v_scale_tensor;
+  float k_scale; /* 0 stands for 1. */
+  float v_scale;
+  int64_t head_dim;
+  int64_t rope_dim;
+  float eps; /* Taken as it is, even if 0. */
+  int32_t is_neox;
+} kjit_qknorm_rope_store_args;
+
+KJIT_API kjit_status kjit_qknorm_rope_store(kjit_runtime* runtime, const kjit_qknorm_rope_store_args* args,
+                                            kjit_stream stream);
+
+typedef struct kjit_topk_args {
+  size_t struct_size;
+  const kjit_tensor* scores;
+  const kjit_tensor* seq_lens;
+  const kjit_tensor* page_tables;
+  const kjit_tensor* out_page_indices;
+  const kjit_tensor* out_raw_indices; /* May be null. */
+  int64_t page_size;
+  int64_t sorted;
+} kjit_topk_args;
+
+KJIT_API kjit_status kjit_topk_v1(kjit_runtime* runtime, const kjit_topk_args* args, kjit_stream stream);
+/* `plan` may be null. */
+KJIT_API kjit_status kjit_topk_v2(kjit_runtime* runtime, const kjit_topk_args* args, const kjit_tensor* plan,
+                                  kjit_stream stream);
+KJIT_API kjit_status kjit_plan_topk_v2(kjit_runtime* runtime, const kjit_tensor* seq_lens, const kjit_tensor* plan,
+                                       int64_t static_threshold, kjit_stream stream);
+/* Answers as kjit_can_use does, which serves the other ops. `version` is 1 or 2. */
+KJIT_API kjit_status kjit_can_use_topk(kjit_runtime* runtime, int64_t topk, int64_t version, int32_t arch);
 
 #ifdef __cplusplus
 }

@@ -1,5 +1,7 @@
 #include "python/call.hpp"
 
+#include <utility>
+
 namespace kjit::python {
 
 std::string_view Call::word() {
@@ -8,7 +10,17 @@ std::string_view Call::word() {
   return to_text(object);
 }
 
-DType Call::dtype() { return parse_dtype(to_text(call_host("value_text", "(O)", next()).get())); }
+DType Call::dtype() {
+  // A server passes the same object in every call. The GIL guards these, and the reference keeps its address unique.
+  static PyObject* latest = nullptr;
+  static DType meaning{};
+  PyObject* object = next();
+  if (object == latest) return meaning;
+  const DType parsed = parse_dtype(to_text(call_host("value_text", "(O)", object).get()));
+  meaning = parsed;
+  Py_DecRef(std::exchange(latest, share(object).release()));
+  return parsed;
+}
 
 std::optional<Target> Call::target() {
   if (skip_none()) return std::nullopt;

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string_view>
 
+#include "kjit/ops/qknorm_rope_store.hpp"
 #include "kjit/ops/slots.hpp"
 #include "python/interpreter.hpp"
 #include "python/tensors.hpp"
@@ -41,26 +42,35 @@ class Call {
 
   std::string_view word();
   DType dtype();
-  std::optional<Target> target();
+  std::optional<DType> optional_dtype() { return skip_none() ? std::nullopt : std::optional(dtype()); }
 
   /// size_limit, reserved_skip_index and skip_negative.
   ops::SlotOptions slots() {
     return {.size_limit = integer(), .reserved_skip_index = integer(), .skip_negative = flag()};
   }
 
-  /// Runs an op on the tensors' current stream.
-  template <class Args>
-  Ref run(void (*op)(Runtime&, const Args&, Stream), const Args& args) {
+  /// A schema has no unions, so this takes two: an optional tensor, then the number to use without it.
+  ops::Scale scale() {
+    const std::optional<Tensor> on_device = optional_tensor();
+    const float on_host = real();
+    return on_device ? ops::Scale(*on_device) : on_host;
+  }
+
+  /// Runs `op(runtime, args..., stream)` on the tensors' current stream. Read all but one of its arguments beforehand:
+  /// unlike a braced list, they are evaluated in no fixed order.
+  template <class Op, class... Args>
+  Ref run(Op op, const Args&... args) {
     finish();
-    with_runtime([&](Runtime& runtime) { op(runtime, args, tensors_.stream().value_or(nullptr)); });
+    with_runtime([&](Runtime& runtime) { op(runtime, args..., tensors_.stream().value_or(nullptr)); });
     return share(Py_None);
   }
 
-  /// Asks a can-use query. Read its values beforehand: a function's arguments are evaluated in no fixed order.
+  /// Asks `query(runtime, values..., target)`, where the target is the last argument.
   template <class Query, class... Values>
   Ref ask(Query query, const Values&... values) {
+    const std::optional<Target> arch = target();
     finish();
-    return share(with_runtime([&](Runtime& runtime) { return query(runtime, values...); }) ? Py_True : Py_False);
+    return share(with_runtime([&](Runtime& runtime) { return query(runtime, values..., arch); }) ? Py_True : Py_False);
   }
 
   /// "op: name" of the argument that was read last.
@@ -82,6 +92,7 @@ class Call {
     if (taken_ != args_.size()) fail_count();
   }
 
+  std::optional<Target> target();
   void check_conversion(const char* expected) const;
   [[noreturn]] static void fail_count();
 

@@ -135,6 +135,36 @@ def test_bad_input_is_named_and_writes_nothing(spoil):
     assert not store.k_cache.any()
 
 
+def test_topk_plans_and_selects():
+    scores = torch.randperm(2 * 4096, device="cuda").float().view(2, 4096)
+    lengths = torch.tensor([4096, 3000], dtype=torch.int32, device="cuda")
+    pages = torch.arange(64, dtype=torch.int32, device="cuda").repeat(2, 1)
+    out = torch.zeros(2, 100, dtype=torch.int32, device="cuda")
+    kjit.topk_transform_512_v2(scores, lengths, pages, out, 64, kjit.plan_topk_v2(lengths), sorted=True)
+    for row, length in enumerate([4096, 3000]):
+        assert out[row].tolist() == sorted(scores[row, :length].cpu().topk(100).indices.tolist())
+
+
+def test_the_fused_op_on_views_of_one_projection_compiles_to_the_separate_ops():
+    projection = torch.randn(5, 8, 64, device="cuda").bfloat16()
+    weights = [torch.randn(64, device="cuda").bfloat16() for _ in "qk"]
+    table, slots = torch.randn(9, 64, device="cuda"), torch.randperm(9, device="cuda")[:5]
+
+    def separate(qkv, k_cache, v_cache):
+        kjit.fused_inplace_qknorm_rope(qkv[:, :4], qkv[:, 4:6], *weights, table, slots, is_neox=True)
+        kjit.store_cache(qkv[:, 4:6], qkv[:, 6:], k_cache, v_cache, slots)
+
+    def fused(qkv, k_cache, v_cache):
+        q, k, v = qkv[:, :4], qkv[:, 4:6], qkv[:, 6:]
+        kjit.fused_qknorm_rope_store(q, k, v, *weights, table, slots, k_cache, v_cache, slots, is_neox=True)
+
+    expected, got = ([projection.clone(), *(projection.new_zeros(9, 2, 64) for _ in "kv")] for _ in range(2))
+    separate(*expected)
+    torch.compile(fused, fullgraph=True, backend="aot_eager")(*got)
+    assert not torch.equal(got[0], projection)
+    assert all(map(torch.equal, got, expected))
+
+
 def test_a_users_template_runs_on_tensors_scalars_and_a_struct():
     class Line(ctypes.Structure):
         _fields_ = (("slope", ctypes.c_float), ("offset", ctypes.c_int))

@@ -4,7 +4,9 @@ import pytest
 
 torch = pytest.importorskip("torch")
 
+from calls import calls
 from stand_in import store_arguments
+from torch._dynamo.testing import AotEagerAndRecordGraphs
 from torch._subclasses.fake_tensor import FakeTensorMode
 
 import kjit
@@ -41,10 +43,39 @@ def test_ops_and_queries_trace_as_one_graph(run_python, first, second):
     run_python(TRACE.format(first=first, second=second))
 
 
-def test_the_custom_op_declares_what_it_writes():
+@pytest.mark.parametrize(
+    ("op", "written"),
+    [
+        ("store_cache", "k_cache v_cache"),
+        ("store_kv_index", "k_cache v_cache idx_k_cache idx_v_cache"),
+        ("qknorm_rope", "q k"),
+        ("qknorm_rope_store", "q k k_cache v_cache"),
+        ("topk_v1", "out_page_indices out_raw_indices"),
+        ("topk_v2", "out_page_indices out_raw_indices"),
+        ("plan_topk_v2", "plan"),
+    ],
+)
+def test_a_custom_op_declares_what_it_writes(op, written):
     kjit.register_torch_ops()
-    arguments = torch.ops.kjit.store_cache.default._schema.arguments
-    assert [argument.name for argument in arguments if argument.is_write] == ["k_cache", "v_cache"]
+    arguments = getattr(torch.ops.kjit, op).default._schema.arguments
+    assert [argument.name for argument in arguments if argument.is_write] == written.split()
+
+
+def test_every_op_traces():
+    dtypes = vars(torch) | {"bf16": torch.bfloat16, "fp32": torch.float32}
+    made = calls(lambda *shape, dtype: torch.empty(shape, dtype=dtypes[dtype], device="meta"))
+    made["fused_qknorm_rope_store"]["kv_dtype"] = torch.float8_e4m3fn
+    del made["plan_topk_v2"]["out"]
+
+    def step(made):
+        if not kjit.can_use_fused_inplace_qknorm_rope(64, 65, True, torch.bfloat16, arch=90):
+            return [getattr(kjit, op)(**args) for op, args in made.items()][-1]
+        return None
+
+    backend = AotEagerAndRecordGraphs()
+    plan = torch.compile(step, fullgraph=True, backend=backend)(made)
+    assert (plan.shape, plan.dtype) == ((4, 2), torch.int32)
+    assert backend.graphs[0].code.count("torch.ops.kjit.") == len(made)
 
 
 def test_a_compiled_call_reaches_the_ops_own_checks():

@@ -1,0 +1,25 @@
+"""A valid call of every op, on tensors from `make(*shape, dtype=...)`."""
+
+
+def calls(make):
+    def tensors(dtype="bf16", **shapes):
+        return {name: make(*shape, dtype=dtype) for name, shape in shapes.items()}
+
+    caches = tensors(k_cache=(9, 128), v_cache=(9, 128)) | tensors("int64", indices=(3,))
+    store = tensors(k=(3, 128), v=(3, 128)) | caches
+    index = tensors(idx_k=(3, 64), idx_v=(3, 64), idx_k_cache=(9, 64), idx_v_cache=(9, 64))
+    rope = tensors(q=(3, 4, 64), k=(3, 2, 64), q_weight=(64,), k_weight=(64,))
+    rope |= tensors("fp32", cos_sin_cache=(16, 32)) | tensors("int64", positions=(3,)) | {"is_neox": True}
+    fp8 = tensors("uint8", k_cache=(9, 128), v_cache=(9, 128)) | tensors("fp32", k_scale=(1,)) | {"v_scale": 0.375}
+    lengths = tensors("int32", seq_lens=(3,))
+    topk = tensors("int32", page_tables=(3, 16), out_page_indices=(3, 512), out_raw_indices=(3, 512))
+    topk |= tensors("fp32", scores=(3, 1024)) | lengths | {"page_size": 64}
+    return {
+        "store_cache": store,
+        "store_kv_index": store | index | {"num_kv_heads": 2, "head_bytes": 128},
+        "fused_inplace_qknorm_rope": rope,
+        "fused_qknorm_rope_store": rope | tensors(v=(3, 2, 64)) | caches | fp8,
+        "topk_transform_512": topk,
+        "topk_transform_512_v2": topk | tensors("int32", metadata=(4, 2)),
+        "plan_topk_v2": lengths | tensors("int32", out=(4, 2)),
+    }
