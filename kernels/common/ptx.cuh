@@ -140,7 +140,8 @@ __device__ inline u32 pack_bf16(float low, float high) {
   return pair;
 }
 
-#if __CUDA_ARCH__ >= 890
+// NVRTC 12.0 has these only for sm_90.
+#if __CUDA_ARCH__ >= 900 || (__CUDA_ARCH__ == 890 && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1201)
 #define KJIT_HAS_FP8_CONVERSION
 
 /// These saturate to the largest finite value.
