@@ -16,10 +16,17 @@ target_link_libraries(kjit_runtime_tests PRIVATE kjit_test_faults kjit_fake_cuda
 target_link_options(kjit_runtime_tests PRIVATE LINKER:--wrap=pthread_mutex_lock,--wrap=getenv) # See engine/test_hit.cpp.
 add_dependencies(kjit_runtime_tests kjit_test_host kjit_worker)
 
-# One ctest for each file: cache/test_sharing.cpp is cache.sharing.
+function(kjit_runtime_test name filter)
+  add_test(NAME ${name} COMMAND kjit_runtime_tests --filenames-as-tags "${filter}")
+  set_tests_properties(${name} PROPERTIES TIMEOUT 900 FAIL_REGULAR_EXPRESSION "No tests ran")
+endfunction()
+
+# The slowest go first, an arch at a time. Then one for each file: cache/test_sharing.cpp is cache.sharing.
+foreach(arch IN ITEMS sm_80 sm_90 sm_100 sm_120)
+  kjit_runtime_test(ops.${arch} "[${arch}]")
+endforeach()
 foreach(file IN LISTS runtime_tests)
   string(REGEX REPLACE ".*/([a-z]+)/test_([a-z_]+)\\.cpp$" "\\1.\\2" name ${file})
   cmake_path(GET file STEM stem)
-  add_test(NAME ${name} COMMAND kjit_runtime_tests --filenames-as-tags "[#${stem}]")
-  set_tests_properties(${name} PROPERTIES TIMEOUT 900 FAIL_REGULAR_EXPRESSION "No tests ran")
+  kjit_runtime_test(${name} "[#${stem}]~[arch]")
 endforeach()

@@ -57,10 +57,11 @@ TEST_CASE_METHOD(Fixture, "a load that could pass the PDL wait shows in the PTX 
   CHECK(holds(runtime.ptx(hoisted(), kSm90), "ld.global.nc"));
 }
 
-TEST_CASE_METHOD(Fixture, "every op compiles without warnings or spills, and under PDL reads nothing early") {
-  const std::size_t turn = GENERATE(range(std::size_t{0}, kTargets.size()));
+/// No warning, no spill, and under PDL no load that could pass the wait.
+void check_clean_builds(std::size_t turn) {
+  const Sandbox sandbox;
   const Target target = kTargets.at(turn);
-  Engine engine(config);
+  Engine engine(sandbox.config);
   for (const Template* op : ops::builtins()) {
     for (const Spec& spec : sample(common_set(*op), turn)) {
       INFO(label(spec, target));
@@ -76,6 +77,11 @@ TEST_CASE_METHOD(Fixture, "every op compiles without warnings or spills, and und
     }
   }
 }
+
+TEST_CASE("every op builds cleanly for sm_80", "[arch][sm_80]") { check_clean_builds(0); }
+TEST_CASE("every op builds cleanly for sm_90", "[arch][sm_90]") { check_clean_builds(1); }
+TEST_CASE("every op builds cleanly for sm_100", "[arch][sm_100]") { check_clean_builds(2); }
+TEST_CASE("every op builds cleanly for sm_120", "[arch][sm_120]") { check_clean_builds(3); }
 
 }  // namespace
 }  // namespace kjit::testing
