@@ -28,6 +28,7 @@ Config config_from(const Environment& variables) {
 void on_threads(int count, const std::function<void(int)>& work) {
   std::latch start(count);
   std::vector<std::jthread> threads;
+  threads.reserve(static_cast<std::size_t>(count));
   for (int index = 0; index < count; ++index) {
     threads.emplace_back([&, index] {
       start.arrive_and_wait();

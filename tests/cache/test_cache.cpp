@@ -62,7 +62,8 @@ TEST_CASE_METHOD(Fixture, "no flipped byte or cut in an entry goes unnoticed") {
     flipped[position] ^= 0x10;
     if (is_accepted(flipped) || is_accepted(whole.substr(0, position))) unnoticed.push_back(position);
   }
-  CHECK(unnoticed == std::vector<std::size_t>());
+  CAPTURE(unnoticed);
+  CHECK(unnoticed.empty());
 }
 
 TEST_CASE_METHOD(Fixture, "junk in the place of a cache's file neither hangs nor stops dispatch") {

@@ -117,8 +117,8 @@ TEST_CASE_METHOD(Fixture, "prewarm reports each spec for each target once, and g
   const std::vector<Prewarmed> results = Runtime(config).prewarm(std::array{fill(-1), fill(1), fill(1)}, options);
 
   using enum PrewarmStatus;
-  std::vector<PrewarmStatus> statuses;
-  for (const Prewarmed& result : results) statuses.push_back(result.status);
+  std::vector<PrewarmStatus> statuses(results.size());
+  std::ranges::transform(results, statuses.begin(), &Prewarmed::status);
   CHECK(statuses == std::vector{kFailed, kFailed, kCompiled, kCached});
   CHECK_THAT(results.at(0).error, mentions("value=-1"));
   CHECK(progress == decltype(progress){{1, 4}, {2, 4}, {3, 4}, {4, 4}});
