@@ -5,6 +5,8 @@ file(GLOB gpu_sources CONFIGURE_DEPENDS gpu/*.cpp)
 # Compiled once, for both programs.
 add_library(kjit_op_tests OBJECT ${harness_sources} ${op_sources})
 target_link_libraries(kjit_op_tests PUBLIC kjit kjit_gpu kjit_test_main Threads::Threads)
+# For the constants in kernels/*/params.h, where paths change.
+target_include_directories(kjit_op_tests PUBLIC ${PROJECT_SOURCE_DIR})
 # These go through gigabytes.
 set_source_files_properties(harness/arena.cpp harness/float_format.cpp harness/rig.cpp PROPERTIES COMPILE_OPTIONS -O2)
 

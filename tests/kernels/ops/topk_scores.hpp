@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <random>
+#include <span>
+#include <string_view>
+
+namespace kjit::testing {
+
+/// The score to be made, and the row's own random numbers.
+struct Draw {
+  std::int64_t row;
+  std::int64_t length;
+  std::int64_t k;
+  std::mt19937_64 engine;
+  std::int64_t position = 0;
+  std::normal_distribution<float> gaussian{};
+
+  float normal() { return gaussian(engine); }
+  float uniform() { return static_cast<float>(engine() >> 40U) * 0x1p-24F; }
+  std::uint32_t below(std::int64_t limit) {
+    return static_cast<std::uint32_t>(engine() % static_cast<std::uint64_t>(limit));
+  }
+  /// True at exactly `count` positions, spread over the row.
+  bool among(std::int64_t count) const;
+  /// Whether the kernel's filter would look here, if it took one sample in `stride`.
+  bool sampled(std::int64_t stride) const;
+};
+
+using Scores = std::function<float(Draw&)>;
+
+struct Distribution {
+  std::string_view name;
+  float (*score)(Draw&);
+};
+
+std::span<const Distribution> distributions();
+Scores scores_named(std::string_view name);
+/// Row r follows distribution `first + r`, round and round.
+Scores mixed_scores(std::int64_t first = 0);
+
+}  // namespace kjit::testing
