@@ -7,8 +7,10 @@ add_library(kjit_op_tests OBJECT ${harness_sources} ${op_sources})
 target_link_libraries(kjit_op_tests PUBLIC kjit kjit_gpu kjit_test_main Threads::Threads)
 # For the constants in kernels/*/params.h, where paths change.
 target_include_directories(kjit_op_tests PUBLIC ${PROJECT_SOURCE_DIR})
-# These go through gigabytes.
-set_source_files_properties(harness/arena.cpp harness/float_format.cpp harness/rig.cpp PROPERTIES COMPILE_OPTIONS -O2)
+# The harness and the references go through gigabytes.
+set(optimized_sources ${harness_sources} ${op_sources})
+list(FILTER optimized_sources EXCLUDE REGEX "(_test|/faults)\\.cpp$")
+set_source_files_properties(${optimized_sources} PROPERTIES COMPILE_OPTIONS -O2)
 
 set(cache_setting KJIT_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache)
 

@@ -61,6 +61,14 @@ const auto kDistributions = std::to_array<Distribution>({
 
 }  // namespace
 
+float Draw::normal() { return gaussian(engine); }
+
+float Draw::uniform() { return static_cast<float>(engine() >> 40U) * 0x1p-24F; }
+
+std::uint32_t Draw::below(std::int64_t limit) {
+  return static_cast<std::uint32_t>(engine() % static_cast<std::uint64_t>(limit));
+}
+
 bool Draw::among(std::int64_t count) const {
   constexpr std::int64_t kPrime = 2'147'483'647;  // Multiplying by it permutes the positions.
   return (position + row + 1) * kPrime % length < count;

@@ -17,11 +17,9 @@ struct Draw {
   std::int64_t position = 0;
   std::normal_distribution<float> gaussian{};
 
-  float normal() { return gaussian(engine); }
-  float uniform() { return static_cast<float>(engine() >> 40U) * 0x1p-24F; }
-  std::uint32_t below(std::int64_t limit) {
-    return static_cast<std::uint32_t>(engine() % static_cast<std::uint64_t>(limit));
-  }
+  float normal();
+  float uniform();
+  std::uint32_t below(std::int64_t limit);
   /// True at exactly `count` positions, spread over the row.
   bool among(std::int64_t count) const;
   /// Whether the kernel's filter would look here, if it took one sample in `stride`.
