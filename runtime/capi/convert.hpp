@@ -94,6 +94,7 @@ inline Param to_param(const ParamDescription& given) {
   Param param = given.kind == KJIT_PARAM_CHOICE ? choice(given.name, given.one_of)
                                                 : Param(given.name, static_cast<ParamKind>(given.kind));
   std::vector<Value> values;
+  values.reserve(given.one_of.size());
   for (const std::string& text : given.one_of) values.push_back(parse_value(param, text));
   if (!values.empty()) param = param.one_of(values);
   if (given.multiple_of) param = param.multiple_of(*given.multiple_of);

@@ -51,6 +51,7 @@ Dim3 to_dim3(std::span<const std::int64_t, 3> sizes) {
 /// A launch's arguments. They stay on the stack unless there are dozens.
 class Arguments {
  public:
+  // NOLINTNEXTLINE(*-member-init): buffer_ is raw storage.
   Arguments(const Spec& spec, std::span<const kjit_arg> given) : tensors_(&memory_), args_(&memory_) {
     tensors_.reserve(given.size());  // An Arg points into its tensor, which must not move.
     args_.reserve(given.size());
@@ -82,7 +83,7 @@ class Arguments {
     return problem;
   }
 
-  std::array<std::byte, 4096> buffer_;  // NOLINT(*-member-init): raw storage.
+  std::array<std::byte, 4096> buffer_;
   std::pmr::monotonic_buffer_resource memory_{buffer_.data(), buffer_.size()};
   std::pmr::vector<Tensor> tensors_;
   std::pmr::vector<Arg> args_;

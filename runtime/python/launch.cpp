@@ -21,7 +21,7 @@ struct Slot {
 
   template <class T>
   const void* keep(T value) {
-    std::memcpy(&scalar, &value, sizeof(value));
+    std::memcpy(&scalar, static_cast<const void*>(&value), sizeof(value));
     return &scalar;
   }
 };

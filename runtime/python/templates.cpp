@@ -24,7 +24,7 @@ Ref wrap(const Spec& spec) {
   Ref capsule = own(PyCapsule_New(copy.get(), kSpecCapsule, [](PyObject* dying) {
     delete static_cast<Spec*>(PyCapsule_GetPointer(dying, kSpecCapsule));
   }));
-  static_cast<void>(copy.release());
+  copy.release();  // NOLINT(*-unused-return-value): the capsule owns it now.
   return capsule;
 }
 
@@ -40,6 +40,7 @@ template <class T, class Convert>
 std::vector<T> to_vector(PyObject* iterable, Convert convert) {
   const Ref items = own(PySequence_Tuple(iterable));
   std::vector<T> values;
+  values.reserve(static_cast<std::size_t>(PyTuple_Size(items.get())));
   for (Py_ssize_t index = 0; index < PyTuple_Size(items.get()); ++index) {
     values.emplace_back(convert(PyTuple_GetItem(items.get(), index)));
   }

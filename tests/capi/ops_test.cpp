@@ -30,7 +30,8 @@ class Tensors {
 
   template <class T>
   static bool was_passed(T value) {
-    return memmem(fake_cuda_launch(0)->arguments, fake_cuda_launch(0)->argument_bytes, &value, sizeof(T)) != nullptr;
+    return memmem(fake_cuda_launch(0)->arguments, fake_cuda_launch(0)->argument_bytes, static_cast<const void*>(&value),
+                  sizeof(T)) != nullptr;
   }
 
  private:
@@ -103,7 +104,10 @@ TEST_CASE("top-k and its plan take each argument under its name") {
   const kjit_tensor* lengths = make("seq_lens", kInt32, {3});
   const int version = GENERATE(0, 1, 2);
   const kjit_tensor* plan = version != 1 ? make("plan", kInt32, {4, 2}) : nullptr;
-  if (version == 0) return make.check([&] { return kjit_plan_topk_v2(host.runtime, lengths, plan, 0, nullptr); });
+  if (version == 0) {
+    make.check([&] { return kjit_plan_topk_v2(host.runtime, lengths, plan, 0, nullptr); });
+    return;
+  }
 
   const kjit_topk_args args{.struct_size = sizeof(args),
                             .scores = make("scores", kFp32, {3, 1024}),
