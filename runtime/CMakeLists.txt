@@ -6,7 +6,8 @@ add_custom_command(
   DEPENDS ${kernel_files} ${PROJECT_SOURCE_DIR}/tools/cmake/embed_kernels.cmake
   COMMENT "Embedding the kernel templates")
 
-file(GLOB sources CONFIGURE_DEPENDS base/*.cpp spec/*.cpp cache/*.cpp compile/*.cpp driver/*.cpp engine/*.cpp ops/*.cpp capi/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS base/*.cpp spec/*.cpp cache/*.cpp compile/*.cpp driver/*.cpp engine/*.cpp ops/*.cpp
+  plan/*.cpp capi/*.cpp)
 
 # The whole runtime with its internals visible, for the shared library, the worker and the tests.
 add_library(kjit_core STATIC ${sources} embedded_kernels.cpp)
@@ -16,7 +17,7 @@ target_compile_definitions(kjit_core PUBLIC KJIT_VERSION="${PROJECT_VERSION}")
 target_compile_options(kjit_core PRIVATE -fno-semantic-interposition)
 target_link_libraries(kjit_core
   PUBLIC kjit_options fmt::fmt-header-only CudaHeaders::headers Threads::Threads ${CMAKE_DL_LIBS}
-  PRIVATE kjit_spdlog xxHash::headers)
+  PRIVATE kjit_spdlog xxHash::headers nlohmann_json::nlohmann_json)
 
 add_executable(kjit_worker worker/main.cpp)
 target_link_libraries(kjit_worker PRIVATE kjit_core)

@@ -30,6 +30,8 @@ struct KJIT_API Config {
 
   /// KJIT_NO_COMPILE: a cache miss is an error, except in `prewarm`.
   bool no_compile = false;
+  /// KJIT_RECORD: a manifest that gains each spec which is loaded, or which `can_use` says yes to.
+  Path record{};
   /// KJIT_COMPILE_TIMEOUT.
   std::chrono::milliseconds compile_timeout = std::chrono::seconds(120);
   /// KJIT_COMPILE_MEMORY: the worker's cap, in bytes.

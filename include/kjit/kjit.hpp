@@ -10,4 +10,5 @@
 #include "kjit/ops/store_cache.hpp"
 #include "kjit/ops/store_kv_index.hpp"
 #include "kjit/ops/topk.hpp"
+#include "kjit/plan.hpp"
 #include "kjit/runtime.hpp"

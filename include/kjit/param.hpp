@@ -42,6 +42,11 @@ class KJIT_API Param {
 
   Param(std::string name, ParamKind kind, std::vector<std::string> words = {});
 
+  /// Reads "width:integer", "causal:boolean", "dtype:dtype", "norm:choice:rms,none" or "pdl".
+  static Param declared(std::string_view text);
+  /// The same the other way. It leaves out the limits and the default, which are no part of a key.
+  std::string declaration() const;
+
   Param range(std::int64_t least, std::int64_t most) const;
   Param multiple_of(std::int64_t step) const;
   Param one_of(std::initializer_list<Value> values) const;

@@ -82,6 +82,7 @@ Config Config::from_variables(const std::function<std::string(const char* name)>
   config.cache_read_dirs = split_paths(lookup("KJIT_CACHE_READ_DIRS"));
   fill(config.lock_timeout, "KJIT_LOCK_TIMEOUT", parse_seconds, kSeconds);
   fill(config.no_compile, "KJIT_NO_COMPILE", parse_boolean, kSwitch);
+  config.record = lookup("KJIT_RECORD");
   fill(config.compile_timeout, "KJIT_COMPILE_TIMEOUT", parse_seconds, kSeconds);
   fill(config.compile_memory, "KJIT_COMPILE_MEMORY", parse_bytes, kSize);
   fill(config.in_process, "KJIT_IN_PROCESS", parse_boolean, kSwitch);

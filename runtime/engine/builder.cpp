@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "spec/manifest.hpp"
+
 namespace kjit {
 
 std::string label(const Spec& spec, Target target) { return text("{} for {}", spec.text(target), target.name()); }
@@ -55,8 +57,7 @@ Build Builder::build(const Spec& spec, Target target, bool may_compile) {
   };
   if (std::optional<Build> hit = from_disk()) return std::move(*hit);
   if (!may_compile) {
-    fail(ErrorKind::kNotCached, "{} is not cached and compiling is off; run: kjit prewarm {} --arch {}", what,
-         spec.text(target), target.name());
+    fail(ErrorKind::kNotCached, "{} is not cached and compiling is off; run: {}", what, prewarm_command(spec, target));
   }
   if (!found.nvrtc) fail(ErrorKind::kToolchain, "{} is not cached, and {}", what, found.why_no_nvrtc);
 

@@ -44,7 +44,10 @@ const Module& Engine::module(const Spec& spec, int device) {
                     {resolved.text(outcome.target), resolved.uses_pdl(), config_.clusters});
     });
   });
-  if (loaded_now) ++counters_.memory_entries;
+  if (loaded_now) {
+    ++counters_.memory_entries;
+    recorder_.record(spec);
+  }
   return module;
 }
 
@@ -121,6 +124,7 @@ Support Engine::can_use(const Spec& spec, std::optional<Target> target) {
     for (const Destination destination : destinations(target)) {
       if (const Outcome outcome = build_loadable(spec, destination); outcome.error) return no(outcome.error->what());
     }
+    recorder_.record(spec);
     return Support::yes();
   } catch (const Error& error) {
     return no(spec.declaration().name + ": " + error.what());

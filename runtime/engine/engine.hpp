@@ -11,6 +11,7 @@
 #include "driver/module.hpp"
 #include "engine/builder.hpp"
 #include "engine/counters.hpp"
+#include "engine/recorder.hpp"
 
 namespace kjit {
 
@@ -87,6 +88,7 @@ class Engine {
   Counters counters_;
   Driver driver_;
   Builder builder_;
+  Recorder recorder_{config_, log_};
   std::atomic<std::uint64_t> template_count_{0};
   InsertOnlyTable<Once<Template>, 64> templates_;
   InsertOnlyTable<BuildSlot, 1024> builds_;

@@ -1,6 +1,7 @@
 #include "kjit/param.hpp"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "base/format.hpp"
@@ -26,6 +27,9 @@ std::string_view noun(ParamKind kind) {
   return "a word";
 }
 
+/// In the order of ParamKind.
+constexpr std::array<std::string_view, 4> kKindWords{"integer", "boolean", "dtype", "choice"};
+
 }  // namespace
 
 Param::Param(std::string name, ParamKind kind, std::vector<std::string> words)
@@ -39,6 +43,24 @@ Param::Param(std::string name, ParamKind kind, std::vector<std::string> words)
     for (const DTypeNames& names : all_dtypes()) values_.push_back(static_cast<std::int64_t>(names.dtype));
   }
   for (std::int64_t index = 0; index < std::ssize(words_); ++index) values_.push_back(index);
+}
+
+Param Param::declared(std::string_view text) {
+  const std::vector<std::string_view> parts = split(text, ":, \t");
+  if (parts.size() == 1 && parts[0] == "pdl") return pdl();
+  const auto* kind = parts.size() > 1 ? std::ranges::find(kKindWords, parts[1]) : kKindWords.end();
+  if (kind == kKindWords.end()) {
+    fail(ErrorKind::kInvalidArgument,
+         "parameter '{}' is not NAME:integer, NAME:boolean, NAME:dtype, NAME:choice:WORD,WORD or pdl", text);
+  }
+  return {std::string(parts[0]), static_cast<ParamKind>(kind - kKindWords.begin()), {parts.begin() + 2, parts.end()}};
+}
+
+std::string Param::declaration() const {
+  if (name_ == "pdl") return name_;
+  std::string declared = text("{}:{}", name_, kKindWords.at(static_cast<std::size_t>(kind_)));
+  for (char separator = ':'; const std::string& word : words_) declared += std::exchange(separator, ',') + word;
+  return declared;
 }
 
 Param Param::range(std::int64_t least, std::int64_t most) const {

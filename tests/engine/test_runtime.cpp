@@ -151,7 +151,9 @@ TEST_CASE_METHOD(Fixture, "with compiling off a miss prints the prewarm command,
   config.no_compile = true;
   Runtime runtime(config);
   CHECK(error_of(ErrorKind::kNotCached, [&] { runtime.kernel(fill(1)); }) ==
-        "fill value=1 for sm_90 is not cached and compiling is off; run: kjit prewarm fill value=1 --arch sm_90");
+        "fill value=1 for sm_90 is not cached and compiling is off; run: kjit prewarm fill value=1 --arch sm_90 "
+        "--entry='fill<{value}>' --param=value:integer "
+        "--source='template <int kValue> __global__ void fill(int* out) { *out = kValue; }'");
   CHECK(runtime.stats().compiles == 0);
   runtime.prewarm(std::array{fill(1)});
   CHECK_NOTHROW(runtime.kernel(fill(1)));

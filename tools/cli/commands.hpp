@@ -7,17 +7,41 @@
 #include <string>
 #include <vector>
 
+#include "kjit/plan.hpp"
+
 namespace kjit::cli {
 
 enum class Exit : std::uint8_t { kSuccess = 0, kFailure = 1, kUsage = 2 };
 
 enum class Format : std::uint8_t { kText, kJson };
 
-/// `KERNEL name=value... --arch A,B`, as typed.
+/// What declares a user's template, as typed.
+struct TemplateFlags {
+  std::string file;
+  std::string source;
+  std::vector<std::string> entries;
+  std::vector<std::string> params;
+  std::vector<std::string> defines;
+  std::vector<std::string> include_dirs;
+  std::vector<std::string> options;
+  std::string min_arch;
+  bool arch_specific = false;
+
+  friend bool operator==(const TemplateFlags&, const TemplateFlags&) = default;
+};
+
+/// `KERNEL name=value... --manifest F --model CONFIG --arch A,B`, as typed.
 struct Selection {
   std::string kernel;
   std::vector<std::string> assignments;
+  TemplateFlags declared;
+  std::vector<std::string> manifests;
+  std::vector<std::string> models;
+  ModelOptions serving;
   std::vector<std::string> archs;
+
+  /// Whether nothing but architectures was named.
+  bool empty() const { return kernel.empty() && declared == TemplateFlags() && manifests.empty() && models.empty(); }
 };
 
 struct PrewarmFlags {

@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "cli/commands.hpp"
+#include "cli/selection_options.hpp"
 #include "kjit/error.hpp"
 
 namespace kjit::cli {
@@ -63,12 +64,11 @@ class CommandLine {
 
     CLI::App& warm = add(app_, "prewarm", "Compile what is missing from the cache, in parallel",
                          [this] { return prewarm(selection_, prewarm_, format_); });
-    warm.add_option("kernel", selection_.kernel, "Default: the common set of every kernel");
-    warm.add_option("params", selection_.assignments, "name=value or name=a,b,c; default: the kernel's common set");
+    add_selection(warm, selection_, "Default, with no --manifest or --model: the common set of every kernel");
     add_arch(warm, "A,B", "Architectures, as sm_90, 90 or 9.0; default: the local GPUs'");
     warm.add_option("-j,--jobs", prewarm_.jobs, "Compiles at a time; default: one for each core")
         ->check(CLI::Range(1, kMaxJobs));
-    warm.add_flag("--dry-run", prewarm_.dry_run, "Say what is missing, and compile nothing");
+    warm.add_flag("--dry-run", prewarm_.dry_run, "Say what is missing and why it is wanted, and compile nothing");
 
     CLI::App& look = add(app_, "inspect", "Show a kernel's key inputs, registers, shared memory and spills",
                          [this] { return inspect(selection_, inspect_, format_); });

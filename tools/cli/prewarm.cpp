@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <chrono>
+#include <map>
 #include <set>
+#include <tuple>
 #include <utility>
 
 #include "cli/commands.hpp"
@@ -24,6 +26,7 @@ struct Line {
   Target target;
   std::string_view status;
   std::string error{};
+  std::string origin{};
 };
 
 std::string_view status_name(PrewarmStatus status) {
@@ -63,30 +66,44 @@ std::vector<Line> survey(const std::vector<Spec>& specs, std::vector<Target> tar
   Runtime runtime(config);
   if (targets.empty()) targets = local_targets(runtime);
   std::vector<Line> lines;
-  std::set<std::pair<std::string, Target>> seen;
+  std::set<std::tuple<std::uint64_t, std::string, Target>> seen;
   for (const Spec& spec : specs) {
     for (const Target target : targets) {
       const Spec resolved = spec.resolved(target, config.pdl);
-      if (seen.emplace(resolved.text(), target).second) lines.push_back(look_up(runtime, resolved, target));
+      if (seen.emplace(spec.template_id(), resolved.text(), target).second) {
+        lines.push_back(look_up(runtime, resolved, target));
+      }
     }
   }
   return lines;
+}
+
+/// A result's spec is resolved for its target, so it is matched to the plan's without `pdl`.
+void add_origins(std::vector<Line>& lines, const Plan& plan) {
+  const auto identity = [](const Spec& spec) {
+    return std::pair(spec.template_id(), spec.resolved(Target(), false).text());
+  };
+  std::map<std::pair<std::uint64_t, std::string>, std::string_view> origins;
+  for (std::size_t index = 0; const Spec& spec : plan.specs()) origins.emplace(identity(spec), plan.origins()[index++]);
+  for (Line& line : lines) line.origin = origins.at(identity(line.spec));
 }
 
 std::ptrdiff_t count(const std::vector<Line>& lines, std::string_view status) {
   return std::ranges::count(lines, status, &Line::status);
 }
 
-Json lines_json(const std::vector<Line>& lines, bool dry_run) {
+Json lines_json(const std::vector<Line>& lines, const Plan& plan, bool dry_run) {
   Json report{
       {"compiled", count(lines, kCompiled)}, {"cached", count(lines, kCached)}, {"failed", count(lines, kFailed)}};
   if (dry_run) report["missing"] = count(lines, kMissing);
+  if (!plan.notes().empty()) report["notes"] = plan.notes();
   Json& kernels = report["kernels"] = Json::array();
   for (const Line& line : lines) {
     Json kernel = spec_json(line.spec);
     kernel["target"] = line.target.name();
     kernel["status"] = std::string(line.status);
     if (line.status == kFailed) kernel["error"] = line.error;
+    if (dry_run && !line.origin.empty()) kernel["from"] = line.origin;
     kernels.push_back(kernel);
   }
   return report;
@@ -97,6 +114,9 @@ void print_text(const std::vector<Line>& lines, bool dry_run, std::chrono::durat
   rows.reserve(lines.size());
   for (const Line& line : lines) {
     rows.push_back({std::string(line.status), line.target.name(), line.spec.text(line.target)});
+    // Once, under the last of the lines that share it.
+    const bool is_last = &line == &lines.back() || (&line)[1].origin != line.origin;
+    if (dry_run && is_last && !line.origin.empty()) rows.push_back({"", "", "  from " + line.origin});
   }
   print_table("lll", rows);
   const std::string_view first = dry_run ? kMissing : kCompiled;
@@ -108,22 +128,26 @@ void print_text(const std::vector<Line>& lines, bool dry_run, std::chrono::durat
 void print_errors(const std::vector<Line>& lines) {
   std::set<std::string_view> told;
   for (const Line& line : lines) {
-    if (line.status == kFailed && told.insert(line.error).second) report_error(line.error, Format::kText);
+    if (line.status != kFailed || !told.insert(line.error).second) continue;
+    report_error(line.origin.empty() ? line.error : line.origin + ": " + line.error, Format::kText);
   }
 }
 
 }  // namespace
 
 Exit prewarm(const Selection& selection, const PrewarmFlags& flags, Format format) {
-  const std::vector<Spec> specs = all_specs(selection);
+  const Plan plan = plan_of(selection);
+  const std::vector<Spec>& specs = plan.specs();
   const std::vector<Target> targets = all_targets(selection);
   const auto start = std::chrono::steady_clock::now();
-  const std::vector<Line> lines = flags.dry_run ? survey(specs, targets) : build(specs, targets, flags.jobs);
+  std::vector<Line> lines = flags.dry_run ? survey(specs, targets) : build(specs, targets, flags.jobs);
   const auto time = std::chrono::steady_clock::now() - start;
 
+  add_origins(lines, plan);
+  for (const std::string& note : plan.notes()) write_stderr("kjit note: " + note + "\n");
   print_errors(lines);
   if (format == Format::kJson) {
-    print_json(lines_json(lines, flags.dry_run));
+    print_json(lines_json(lines, plan, flags.dry_run));
   } else {
     print_text(lines, flags.dry_run, time);
   }

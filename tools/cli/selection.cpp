@@ -18,6 +18,25 @@ void add_once(std::vector<Target>& targets, Target target) {
   if (std::ranges::find(targets, target) == targets.end()) targets.push_back(target);
 }
 
+void add_all(Plan& plan, const Template& kernel, const std::string& assignments) {
+  for (const Spec& spec : kernel.expand(assignments)) plan.add(spec);
+}
+
+Declaration declaration_of(const std::string& name, const TemplateFlags& flags) {
+  if (name.empty()) throw Error(ErrorKind::kInvalidArgument, "a template's flags need its name: KERNEL --file F ...");
+  Declaration declaration{.name = name,
+                          .file = flags.file,
+                          .source = flags.source,
+                          .entries = flags.entries,
+                          .defines = flags.defines,
+                          .include_dirs = {flags.include_dirs.begin(), flags.include_dirs.end()},
+                          .options = flags.options,
+                          .min_target = flags.min_arch.empty() ? Target() : Target::parse(flags.min_arch),
+                          .arch_specific = flags.arch_specific};
+  for (const std::string& param : flags.params) declaration.params.push_back(Param::declared(param));
+  return declaration;
+}
+
 }  // namespace
 
 std::vector<const Template*> templates_named(const std::string& kernel) {
@@ -29,18 +48,24 @@ Spec one_spec(const Selection& selection) {
   return ops::builtin(selection.kernel).parse(joined(selection.assignments));
 }
 
-std::vector<Spec> all_specs(const Selection& selection) {
-  if (!selection.assignments.empty()) return ops::builtin(selection.kernel).expand(joined(selection.assignments));
-  std::vector<Spec> specs;
-  for (const Template* kernel : templates_named(selection.kernel)) {
-    const std::vector<std::string>& common = kernel->declaration().common;
-    if (common.empty() && !selection.kernel.empty()) return kernel->expand("");
-    for (const std::string& assignments : common) {
-      const std::vector<Spec> expanded = kernel->expand(assignments);
-      specs.insert(specs.end(), expanded.begin(), expanded.end());
+Plan plan_of(const Selection& selection) {
+  Plan plan;
+  if (selection.declared != TemplateFlags()) {
+    const Template kernel(declaration_of(selection.kernel, selection.declared));
+    plan.keep(kernel);
+    add_all(plan, kernel, joined(selection.assignments));
+  } else if (!selection.assignments.empty()) {
+    add_all(plan, ops::builtin(selection.kernel), joined(selection.assignments));
+  } else if (!selection.kernel.empty() || selection.empty()) {
+    for (const Template* kernel : templates_named(selection.kernel)) {
+      const std::vector<std::string>& common = kernel->declaration().common;
+      if (common.empty() && !selection.kernel.empty()) add_all(plan, *kernel, "");
+      for (const std::string& assignments : common) add_all(plan, *kernel, assignments);
     }
   }
-  return specs;
+  for (const std::string& manifest : selection.manifests) plan.add(plan_manifest(manifest));
+  for (const std::string& model : selection.models) plan.add(plan_model(model, selection.serving));
+  return plan;
 }
 
 std::optional<Target> one_target(const Selection& selection) {

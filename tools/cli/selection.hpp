@@ -15,8 +15,9 @@ namespace kjit::cli {
 std::vector<const Template*> templates_named(const std::string& kernel);
 
 Spec one_spec(const Selection& selection);
-/// Every combination of the comma lists. With no assignments, the common set of the kernel, or of all kernels.
-std::vector<Spec> all_specs(const Selection& selection);
+/// The kernel's, the manifests' and the models' specs together. A kernel gives every combination of its comma lists, or
+/// with no assignments its common set. An empty selection gives the common set of all kernels.
+Plan plan_of(const Selection& selection);
 
 std::optional<Target> one_target(const Selection& selection);
 std::vector<Target> all_targets(const Selection& selection);

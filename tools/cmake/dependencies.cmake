@@ -6,6 +6,7 @@ find_package(Threads REQUIRED)
 find_package(fmt 9 REQUIRED)
 find_package(spdlog 1.10 REQUIRED)
 find_package(xxHash REQUIRED)
+find_package(nlohmann_json 3.11 REQUIRED)
 
 # Where there is no toolkit, tools/setup.sh puts NVIDIA's wheels here. The library looks for NVRTC in lib/kjit/cuda.
 set(kjit_cuda_wheels ${PROJECT_SOURCE_DIR}/.deps/cuda)

@@ -1,0 +1,59 @@
+#pragma once
+
+// A config's fields, read so that each value remembers where it came from.
+
+#include <cstdint>
+#include <initializer_list>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "plan/json.hpp"
+
+namespace kjit {
+
+template <class T>
+struct Sourced {
+  T value;
+  std::string from;  ///< Such as "text_config.head_dim=128" or "--head-dim 128".
+};
+
+/// No count or size in a config comes near it, and a product of three stays far inside 64 bits.
+inline constexpr std::int64_t kMaxCount = std::int64_t{1} << 20U;
+
+/// A value in a config. Reading it as what it is not throws, naming the field.
+class Field {
+ public:
+  /// The value must outlive the field.
+  explicit Field(const JsonValue& value, std::string path = {}) : value_(&value), path_(std::move(path)) {}
+
+  /// This object's member. Null counts as absent.
+  std::optional<Field> operator[](std::string_view name) const;
+  std::optional<Field> first_of(std::initializer_list<std::string_view> names) const;
+  /// An array's elements, or an object's members. A scalar is its own only element.
+  std::vector<Field> elements() const;
+
+  bool is_object() const { return value_->kind == JsonValue::Kind::kObject; }
+  /// What a member of this object is called in messages.
+  std::string path_of(std::string_view name) const;
+
+  Sourced<std::string> word() const;
+  /// From 1 to kMaxCount.
+  Sourced<std::int64_t> count() const;
+  /// Above 0, up to 1.
+  Sourced<double> fraction() const;
+  Sourced<bool> flag() const;
+
+  [[noreturn]] void reject(std::string_view expected) const;
+
+ private:
+  std::optional<double> number() const;
+  std::string source() const;
+
+  const JsonValue* value_;
+  std::string path_;
+};
+
+}  // namespace kjit
