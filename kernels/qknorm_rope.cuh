@@ -10,10 +10,12 @@
 namespace kjit::kernels {
 
 template <class T, class Table, class Layout, bool kRoundFirst, int kHeads, bool kAligned>
-__global__ void __launch_bounds__(kRopeBlock) qknorm_rope(const __grid_constant__ RopeParams p) {
+__global__ void __launch_bounds__(kRopeBlock, kRopeMinBlocks<Layout>)
+    qknorm_rope(const __grid_constant__ RopeParams p) {
   const Task<Layout> task(p, 0);
   HeadGroup<T, Layout, kHeads, kAligned> heads(task, task.is_q ? p.q : p.k);
   IndexRef position(p.positions, task.exists ? task.token : 0);
+  heads.prefetch_heads();
 
   pdl_wait();
   pdl_trigger();

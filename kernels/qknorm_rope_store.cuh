@@ -37,13 +37,15 @@ __device__ __forceinline__ void store_in_cache(const HeadGroup<T, Layout, kHeads
 }
 
 template <class T, class Kv, class Layout, Norm kNorm, int kHeads, bool kAligned>
-__global__ void __launch_bounds__(kRopeBlock) qknorm_rope_store(const __grid_constant__ QknormRopeStoreParams p) {
+__global__ void __launch_bounds__(kRopeBlock, kRopeMinBlocks<Layout>)
+    qknorm_rope_store(const __grid_constant__ QknormRopeStoreParams p) {
   const RopeParams& rope = p.rope;
   const Task<Layout> task(rope, p.v.groups);
   HeadGroup<T, Layout, kHeads, kAligned> heads(task, task.is_q ? rope.q : task.is_v ? p.v : rope.k);
   const HeadCache& cache = task.is_v ? p.v_cache : p.k_cache;
   IndexRef position(rope.positions, task.exists ? task.token : 0);
   IndexRef slot(p.slots.indices, task.exists ? task.token : 0);
+  heads.prefetch_heads();
 
   pdl_wait();
   pdl_trigger();

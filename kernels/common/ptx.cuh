@@ -49,6 +49,24 @@ __device__ inline Bytes<kSize> load_global(const void* address) {
   return value;
 }
 
+/// The same for data that is read once. It takes no room in L1, which leaves more for loads in flight.
+__device__ inline Bytes<16> load_streaming(const void* address) {
+  Bytes<16> value;
+  auto& w = value.words;
+  asm volatile("ld.relaxed.cta.global.L1::no_allocate.v4.b32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3])
+               : "l"(address)
+               : "memory");
+  return value;
+}
+
+/// One word, and its whole 128-byte line into L2, for little more than the DRAM access costs anyway.
+__device__ inline u32 load_with_line(const void* address) {
+  u32 word;
+  asm volatile("ld.relaxed.cta.global.L2::128B.b32 %0, [%1];" : "=r"(word) : "l"(address) : "memory");
+  return word;
+}
+
 template <int kSize>
 __device__ inline void store_global(void* address, const Bytes<kSize>& value) {
   const auto& w = value.words;
@@ -62,15 +80,42 @@ __device__ inline void store_global(void* address, const Bytes<kSize>& value) {
   }
 }
 
-/// Hints, which return nothing and never fault. L2 is coherent, so a prefetch into it can't bring a stale value.
-__device__ inline void prefetch_l1(const void* address) { asm volatile("prefetch.global.L1 [%0];" ::"l"(address)); }
+/// A hint that returns nothing and never faults. It alone may come before `pdl_wait`: every write reaches L2, so a line
+/// that is brought there early can't be stale later. Where the input isn't in L2, that hides DRAM behind the previous
+/// kernel.
 __device__ inline void prefetch_l2(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
 
-/// The block's dynamic shared memory.
+/// The sum over this lane and those before it. Every lane of the warp must call it.
+__device__ inline u32 warp_running_sum(u32 value) {
+#pragma unroll
+  for (u32 distance = 1; distance < kWarpSize; distance *= 2) {
+    asm volatile(
+        "{ .reg .b32 earlier; .reg .pred exists;\n"
+        "  shfl.sync.up.b32 earlier|exists, %0, %1, 0, -1;\n"
+        "  @exists add.u32 %0, %0, earlier; }"
+        : "+r"(value)
+        : "r"(distance));
+  }
+  return value;
+}
+
+/// Shared memory by 32-bit address, for inner loops, where pointers would cost 64-bit arithmetic.
+__device__ inline u32 shared_address(const void* shared) { return static_cast<u32>(__cvta_generic_to_shared(shared)); }
+
+__device__ inline void shared_increment(u32 address) {
+  asm volatile("red.shared.add.u32 [%0], 1;" ::"r"(address) : "memory");
+}
+
+__device__ inline void shared_store(u32 address, u32 value) {
+  asm volatile("st.shared.u32 [%0], %1;" ::"r"(address), "r"(value) : "memory");
+}
+
+/// The block's dynamic shared memory. Every lane of the warp must call it. The shuffle hides where the address came
+/// from, or ptxas would work it out again at each use, from a special register that is slow to read.
 template <class T>
 __device__ inline T& dynamic_shared() {
   extern __shared__ Bytes<16> kjit_dynamic_shared[];
-  return *reinterpret_cast<T*>(kjit_dynamic_shared);
+  return *static_cast<T*>(__cvta_shared_to_generic(__shfl_sync(kAllLanes, shared_address(kjit_dynamic_shared), 0)));
 }
 
 // Thread-block clusters. Before sm_90, and in a launch without them, a block is a cluster of one.
@@ -87,8 +132,19 @@ __device__ inline u32 cluster_size() {
   return size;
 }
 
-/// The two halves of a barrier for every thread of the cluster, which orders their memory accesses too.
-__device__ inline void cluster_arrive() { asm volatile("barrier.cluster.arrive;" ::: "memory"); }
+/// The two halves of a barrier for every thread of the cluster. It orders what blocks write to their own shared memory
+/// before what others read of it, and nothing else: the full fence would wait for all traffic to global memory.
+__device__ inline void cluster_arrive() {
+#if __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1208
+  asm volatile("fence.release.sync_restrict::shared::cta.cluster; barrier.cluster.arrive.relaxed;" ::: "memory");
+#else
+  asm volatile("barrier.cluster.arrive;" ::: "memory");
+#endif
+}
+
+/// Orders nothing.
+__device__ inline void cluster_arrive_relaxed() { asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory"); }
+
 __device__ inline void cluster_wait() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
 
 /// The same place in another block's shared memory. That block must have started, and must not have exited.
@@ -102,6 +158,7 @@ __device__ inline T* cluster_map(T* own_shared, u32 rank) {
 __device__ inline u32 cluster_rank() { return 0; }
 __device__ inline u32 cluster_size() { return 1; }
 __device__ inline void cluster_arrive() {}
+__device__ inline void cluster_arrive_relaxed() {}
 __device__ inline void cluster_wait() { __syncthreads(); }
 
 template <class T>
@@ -118,6 +175,13 @@ __device__ inline void cluster_sync() {
 /// Stops the kernel as a failed `assert` does: the message is printed, and the host sees CUDA_ERROR_ASSERT.
 __device__ inline void device_assert_failed(const char* op, const char* expected) {
   __assertfail(expected, "kjit", 0, op, 1);
+}
+
+/// To about one last place, with subnormals taken as zero.
+__device__ inline float fast_reciprocal(float value) {
+  float result;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(value));
+  return result;
 }
 
 // Conversions round to nearest, ties to even. Of a packed pair, `low` is at the lower address.

@@ -14,8 +14,8 @@ struct RowPair {
 
 /// The whole life of a thread that copies `kUnit` bytes of both rows. Threads are numbered flat over the batch.
 ///
-/// A small batch is pure latency. So addresses are worked out before the PDL wait, and the slot and both rows are
-/// requested together after it: the kernel waits for memory once.
+/// A small batch is pure latency. So the slot and both rows are prefetched before the PDL wait and requested together
+/// after it: the kernel waits for memory once, and then only for L2.
 template <int kUnit>
 __device__ inline void copy_rows(const RowPair& rows, const Slots& slots, i64 tokens, u64 thread, const char* op) {
   const u32 threads_per_token = max(rows.first_bytes, rows.second_bytes) / kUnit;
@@ -27,6 +27,9 @@ __device__ inline void copy_rows(const RowPair& rows, const Slots& slots, i64 to
   const char* first_source = rows.first.source + token * rows.first.source_stride;
   const char* second_source = rows.second.source + token * rows.second.source_stride;
   IndexRef index(slots.indices, token);
+  if (in_first) prefetch_l2(first_source + offset);
+  if (in_second) prefetch_l2(second_source + offset);
+  if (offset == 0) index.prefetch();
 
   pdl_wait();
   pdl_trigger();

@@ -12,6 +12,8 @@ class IndexRef {
   __device__ IndexRef(const IndexList& list, i64 element)
       : address_(list.data + element * list.stride), is_wide_(list.is_wide) {}
 
+  __device__ void prefetch() const { prefetch_l2(address_); }
+
   /// In halves, so that the index type costs a predicate and not a branch, which would stall the loads that follow.
   __device__ void request() {
     low_ = load_global<4>(address_).words[0];
@@ -21,7 +23,10 @@ class IndexRef {
   __device__ i64 value() const { return is_wide_ ? static_cast<i64>(u64{high_} << 32 | low_) : static_cast<i32>(low_); }
 
   /// Within `[0, most]`.
-  __device__ u32 clamped(u32 most) const { return static_cast<u32>(value() < 0 ? 0 : value() > most ? most : value()); }
+  __device__ u32 clamped(u32 most) const {
+    const i32 high = is_wide_ ? static_cast<i32>(high_) : static_cast<i32>(low_) >> 31;
+    return min(high != 0 ? ~static_cast<u32>(high >> 31) : low_, most);
+  }
 
  private:
   const char* address_;

@@ -13,6 +13,11 @@ namespace kjit::kernels {
 // NOLINTNEXTLINE(readability-identifier-naming): these are the words of the `norm` parameter.
 enum class Norm : u8 { rms, gemma, none };
 
+/// Gives ptxas 64 registers for the usual one piece per lane. Left to itself it aims at 32, and gets there by issuing
+/// loads late.
+template <class Layout>
+constexpr int kRopeMinBlocks = Layout::kPieces == 1 ? 8 : 4;
+
 /// A thread's share of the batch. Lane groups are numbered flat: a token's q heads, its k heads, then any v heads.
 template <class Layout>
 struct Task {
@@ -58,6 +63,14 @@ class HeadGroup {
   __device__ u32 number(int head) const { return first_ + head; }
   __device__ const Head& operator[](int head) const { return heads_[head]; }
 
+  __device__ void prefetch_heads() const {
+    const u32 offset = lane_ * kWidestAccess;
+#pragma unroll
+    for (int head = 0; head < kHeads; ++head) {
+      if (has(head) && offset < Layout::kHeadDim * sizeof(T)) prefetch_l2(data_ + head * stride_ + offset);
+    }
+  }
+
   __device__ void load_heads() {
 #pragma unroll
     for (int head = 0; head < kHeads; ++head) {
@@ -82,6 +95,8 @@ class HeadGroup {
   /// Normalizes and rotates the heads, or with `keep` leaves them as they are. Every lane of the warp must call it.
   template <Norm kNorm, bool kRoundFirst>
   __device__ void transform(float eps, bool keep = false) {
+    // Keeps ptxas from putting the norm ahead of the loads of the angles, whose latency it is there to fill.
+    __syncwarp();
     float scales[kHeads];
 #pragma unroll
     for (int head = 0; head < kHeads; ++head)

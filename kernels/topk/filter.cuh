@@ -20,7 +20,7 @@ class Bar {
         next_score_(score_of(static_cast<u32>(rank >> 32) + 1)),
         position_(~static_cast<u32>(rank)) {}
 
-  /// The least score that passes, in the quad that starts at this position.
+  /// The least score that passes, in the tile that starts at this position.
   __device__ float at(u32 position) const { return position <= position_ ? score_ : next_score_; }
 
  private:
@@ -29,89 +29,107 @@ class Bar {
   u32 position_;
 };
 
-/// At least 1024 samples, and enough that the survivors of an unlucky bar still fit the buffer.
-__device__ inline u32 sample_stride(u32 length, u32 k) { return min((length + 1023) / 1024, k <= 768 ? 256U : 128U); }
+/// One sample is taken from every 2^this scores: some 1000 in all, and more if the buffer could overflow with fewer. A
+/// sample costs a DRAM access of its own, and a coarser bar lets more survive.
+__device__ inline u32 sample_shift(u32 length, u32 k, const Team& team, u32 capacity) {
+  constexpr u32 kSampleBits = 10;
+  constexpr u32 kCoarsest = 8;
+  constexpr u32 kSmallK = 768;
+  const u32 length_bits = log2_of(length - 1) + 1;
+  const u32 for_survivors = k <= kSmallK || capacity > kMaxCandidates ? kCoarsest : kCoarsest - 1;
+  const u32 for_samples = length_bits - min(length_bits, log2_of(capacity * team.size));
+  return max(min(length_bits - kSampleBits, for_survivors), for_samples);
+}
 
 /// The number of samples among the row's top k is about Poisson. The bar is the sample that this number reaches only
 /// about once in 100,000 rows, whatever the scores' distribution.
-__device__ inline u32 bar_place(u32 stride, u32 k) {
-  const float expected = __fdividef(static_cast<float>(k), static_cast<float>(stride));
+__device__ inline u32 bar_place(u32 shift, u32 k) {
+  const float expected = __fdividef(static_cast<float>(k), static_cast<float>(1U << shift));
   return static_cast<u32>(expected + 4.3F * expected * rsqrtf(expected) + 4.0F);
 }
 
-/// Appends what passes, with one atomic for each warp and tile.
-__device__ __forceinline__ void keep_survivors(const Row& row, const Bar& bar, Candidates& candidates) {
-  row.for_each_tile([&](const Row::Tile& tile) {
-    float least[Row::kTileQuads];
-    u32 passed = 0;
+/// Fills the buffer with the block's share of the samples, and returns their number. The offsets are scrambled, so that
+/// no period in the scores can hide from them. Neighbours are often alike, and would add little.
+__device__ inline u32 take_samples(const float* scores, u32 length, u32 shift, const Team& team,
+                                   const Candidates& candidates) {
+  // From here on the samples' lines are few enough to wait in L2 for the pass that reads them again.
+  constexpr u32 kSparseShift = 7;
+  const u32 total = length >> shift;
+  const u32 share = (total + team.size - 1) >> log2_of(team.size);
+  const u32 count = min(share, total - team.rank * share);
+#pragma unroll 1
+  for (u32 first = threadIdx.x; first < count; first += kQuad * blockDim.x) {
+    u32 bits[kQuad];
 #pragma unroll
-    for (u32 quad = 0; quad < Row::kTileQuads; ++quad) {
-      least[quad] = bar.at(tile.position(quad));
-#pragma unroll
-      for (u32 index = 0; index < kQuad; ++index) passed += tile.scores[quad][index] >= least[quad] ? 1 : 0;
+    for (u32 each = 0; each < kQuad; ++each) {
+      const u32 index = first + each * blockDim.x;
+      const u32 stretch = team.rank * share + index;
+      const u32 position = stretch << shift | stretch * stretch * 0x9E3779B9U >> (32 - shift);
+      if (index >= count) continue;
+      bits[each] =
+          shift >= kSparseShift ? load_with_line(scores + position) : load_global<4>(scores + position).words[0];
+      candidates.positions[index] = position;
     }
-
-    const u32 running = warp_running_sum(passed);
-    u32 warp_first = 0;
-    if (lane_id() == kWarpSize - 1 && running > 0) warp_first = atomicAdd(&candidates.count, running);
-    const u32 end = __shfl_sync(kAllLanes, warp_first, kWarpSize - 1) + running;
-    if (passed == 0 || end > kMaxCandidates) return;
-
-    u32 place = end - passed;
 #pragma unroll
-    for (u32 quad = 0; quad < Row::kTileQuads; ++quad) {
+    for (u32 each = 0; each < kQuad; ++each) {
+      const u32 index = first + each * blockDim.x;
+      if (index < count) candidates.scores[index] = bits[each];
+    }
+  }
+  return count;
+}
+
+/// About the rank of the sample at this place. It needs no more than the threshold bin, unless that is crowded.
+__device__ __forceinline__ Bar find_bar(const Buffer& samples, u32 place, const Team& team, SelectShared& shared) {
+  constexpr u32 kFewSamples = 8;
+  const ScoreBinning binning(samples, team, shared);
+  const Cut cut = count_by_score(samples, binning, place, team, shared);
+  return Bar(cut.count <= kFewSamples ? binning.floor_of(cut.bin)
+                                      : split_crowd(samples.elements(), binning, place, kFewSamples, team));
+}
+
+__device__ __forceinline__ void keep_survivors(RowShare<true>& row, const Bar& bar, const Candidates& candidates,
+                                               u32& survivors) {
+  const u32 first_score = shared_address(candidates.scores);
+  const u32 to_position = shared_address(candidates.positions) - first_score;
+  row.for_each([&](const Tile& tile) {
+    const float least = bar.at(tile.warp_start);
+    const u32 passed = mask_of<Tile::kSize>([&](u32 element) { return tile.scores[element] >= least ? 1.0F : 0.0F; });
+    const u32 count = __popc(passed);
+    const u32 first = atomicAdd(&survivors, count);
+    if (count == 0 || first + count > candidates.capacity) return;
+    u32 place = first_score + first * kWordBytes;
 #pragma unroll
-      for (u32 index = 0; index < kQuad; ++index) {
-        if (!(tile.scores[quad][index] >= least[quad])) continue;
-        candidates.scores[place] = __float_as_uint(tile.scores[quad][index]);
-        candidates.positions[place++] = tile.position(quad) + index;
-      }
+    for (u32 element = 0; element < Tile::kSize; ++element) {
+      if ((passed >> element & 1) == 0) continue;
+      shared_store(place, __float_as_uint(tile.scores[element]));
+      shared_store(place + to_position, tile.position(element));
+      place += kWordBytes;
     }
   });
 }
 
-/// Moves a block's survivors to the end of the leader's, in one reservation and coalesced stores.
-__device__ inline void send_to_leader(Candidates& own) {
-  Candidates& leader = *cluster_map(&own, 0);
+/// Leaves each block's survivors in its buffer, and returns whether the row's top k are sure to be among them. It
+/// begins and ends with a cleared selection.
+__device__ __forceinline__ bool filter_row(const float* scores, u32 length, u32 k, const Team& team,
+                                           const Candidates& candidates, SelectShared& shared) {
+  const u32 shift = sample_shift(length, k, team, candidates.capacity);
+  const u32 samples = take_samples(scores, length, shift, team, candidates);
+  // The first tile keeps DRAM busy while the bar is being found.
+  RowShare<true> row(scores, team.rank);
+  row.open(length, team);
+  if (threadIdx.x == 0) shared.survivors = 0;
   __syncthreads();
-  const u32 count = own.count;
-  if (threadIdx.x == 0) own.first_in_leader = atomicAdd(&leader.count, count);
+
+  const Bar bar = find_bar(Buffer(candidates, samples), bar_place(shift, k), team, shared);
   __syncthreads();
-  const u32 first = own.first_in_leader;
-  if (first + count > kMaxCandidates) return;
-  for (u32 index = threadIdx.x; index < count; index += blockDim.x) {
-    leader.scores[first + index] = own.scores[index];
-    leader.positions[first + index] = own.positions[index];
-  }
-}
+  clear_selection(shared);
+  keep_survivors(row, bar, candidates, shared.survivors);
+  team.sync();
 
-/// Filters a row into the candidates of the cluster's first block, and there returns how many passed. `blocks` of the
-/// cluster call it, which is all of them or the first alone.
-///
-/// Each block filters a slice. They all take the same samples, and so arrive at the same bar with no exchange.
-__device__ __forceinline__ u32 filter_row(const float* scores, u32 length, u32 k, u32 blocks, TopkShared& shared) {
-  const u32 stride = sample_stride(length, k);
-  const Samples samples(scores, length, stride);
-
-  constexpr u32 kSliceStep = kWarpSize * kQuad;
-  const u32 slice = (length + blocks * kSliceStep - 1) / (blocks * kSliceStep) * kSliceStep;
-  const u32 begin = cluster_rank() * slice;
-  Row row(scores);
-  row.set_range(begin, min(begin + slice, length));
-
-  if (threadIdx.x == 0) shared.candidates.count = 0;
-  if (blocks > 1) cluster_arrive();
-  select(samples, bar_place(stride, k), shared.select);
-  keep_survivors(row, Bar(shared.select.last), shared.candidates);
-
-  if (blocks > 1) {
-    cluster_wait();  // The leader has started, and has cleared its count.
-    if (cluster_rank() != 0) send_to_leader(shared.candidates);
-    cluster_sync();
-  } else {
-    __syncthreads();
-  }
-  return shared.candidates.count;
+  if (team.is_solo()) return shared.survivors >= k && shared.survivors <= candidates.capacity;
+  const u32 count = team.share(shared.survivors, shared.team_counts);
+  return __reduce_add_sync(kAllLanes, count) >= k && warp_max(count) <= candidates.capacity;
 }
 
 }  // namespace kjit::kernels

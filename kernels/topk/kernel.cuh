@@ -2,62 +2,77 @@
 
 // The k best scores of each row, written through the row's page table. docs/topk.md explains why it is exact.
 //
-// A block, or a cluster of them, takes a row, and picks a path by the row's length:
+// A block or a cluster takes a row. The row's length decides whether the cluster's other blocks help, and the path:
 //   trivial  no longer than k: its positions in order
-//   short    selected from directly
-//   long     filtered, by the whole cluster if the plan agrees, and then the survivors are selected from
+//   direct   a short share for each block: selected from as it is
+//   long     filtered in one pass, and then the survivors are selected from
 
 #include <kjit/common/slots.cuh>
 #include <kjit/topk/filter.cuh>
+#include <kjit/topk/finish.cuh>
 #include <kjit/topk/output.cuh>
 
 namespace kjit::kernels {
 
+__device__ inline const float* scores_of(const TopkParams& p, u32 row) {
+  return reinterpret_cast<const float*>(p.scores.data + row * p.scores.stride);
+}
+
+/// Asks L2 for as much of a row as is read before its length is known, a line for each thread.
+__device__ inline void prefetch_row(const TopkParams& p, u32 row) {
+  constexpr u32 kLineScores = 32;
+  if (row < p.rows && threadIdx.x * kLineScores < p.eager_length)
+    prefetch_l2(scores_of(p, row) + threadIdx.x * kLineScores);
+}
+
 /// `kTopk` of 0 takes k from the params.
 template <u32 kTopk>
 __global__ void __launch_bounds__(kMaxTopkBlock) topk(const __grid_constant__ TopkParams p) {
-  TopkShared& shared = dynamic_shared<TopkShared>();
+  SelectShared& shared = dynamic_shared<SelectShared>();
   const u32 k = kTopk != 0 ? kTopk : p.k;
-  const u32 row_number = blockIdx.x / cluster_size();
-  const bool is_leader = cluster_rank() == 0;
-  const auto* scores = reinterpret_cast<const float*>(p.scores.data + row_number * p.scores.stride);
-  const u32 eager = is_leader ? p.eager_length : 0;
-  const Output output(p, row_number);
+  const u32 row_number = blockIdx.x >> log2_of(cluster_size());
+  const float* scores = scores_of(p, row_number);
+  Output output(p, row_number);
   IndexRef stated_length(p.lengths, row_number);
-  Row row(scores);
+  RowShare<false> row(scores, cluster_rank());
+  if (cluster_rank() == 0) prefetch_row(p, row_number);
+  clear_selection(shared);
+  __syncthreads();
 
   pdl_wait();
   pdl_trigger();
 
   stated_length.request();
-  const i32 cluster_threshold = p.plan != nullptr ? static_cast<i32>(load_global<4>(p.plan).words[0]) : 0;
-  row.request_eagerly(eager);
+  const u32 solo_length = p.plan != nullptr ? load_global<4>(p.plan).words[0] : kMaxSoloRow;
+  row.request_eagerly(p.eager_length);
+  const u32 page = cluster_rank() == 0 ? output.request_page(p.max_length) : 0;
   const u32 length = stated_length.clamped(p.max_length);
-  const bool is_long = length > kMaxShortRow;
-  const u32 blocks = is_long && static_cast<i32>(length) > cluster_threshold ? cluster_size() : 1;
-  if (blocks == 1 && !is_leader) return;
-
+  const Team team{length > max(solo_length, k) ? cluster_size() : 1, cluster_rank()};
+  if (team.rank >= team.size) return;
   if (length <= k) return output.write(length, k, [](u32 slot) { return slot; });
 
-  bool selected = false;
-  if (is_long) {
-    const u32 survivors = filter_row(scores, length, k, blocks, shared);
-    if (!is_leader) return;
-    output.prefetch_pages(length);
-    selected = survivors >= k && survivors <= kMaxCandidates;
-    if (selected) {
-      select(Survivors(shared.candidates, survivors), k, shared.select);
-    } else {
-      row.set_range(0, length);
-    }
-  } else {
-    row.set_length(length, eager);
-    output.prefetch_pages(length);
+  const Candidates candidates(shared, p.candidates);
+  bool filtered = false;
+  if (length > (team.is_solo() ? kMaxDirectRow : team.size * kMaxDirectShare)) {
+    filtered = filter_row(scores, length, k, team, candidates, shared);
+    row = {scores, team.rank};
   }
-  if (!selected) select(row, k, shared.select);
+  if (team.is_leader()) output.keep_pages(page, length, shared.pages);
+  if (filtered) {
+    const Buffer survivors(candidates, shared.survivors);
+    select(survivors, k, team, shared);
+  } else {
+    row.open(length, team);
+    // DRAM would idle while this wave of blocks selects, so it fetches the next wave's rows.
+    prefetch_row(p, row_number + p.resident_rows);
+    select(row, k, team, shared);
+  }
 
-  if (p.sorted) sort_positions(shared.select.picked, k);
-  output.write(k, k, [&](u32 slot) { return shared.select.picked[slot]; });
+  if (finish(k, team, shared)) {
+    if (p.sorted) sort_positions(shared.picked, k);
+    output.write(k, k, [&](u32 slot) { return shared.picked[slot]; });
+  }
+  if (!team.is_solo()) cluster_wait();
 }
 
 }  // namespace kjit::kernels

@@ -38,27 +38,46 @@ class Output {
         out_(reinterpret_cast<u32*>(p.out.data + row * p.out.stride)),
         raw_(p.out_raw.data != nullptr ? reinterpret_cast<u32*>(p.out_raw.data + row * p.out_raw.stride) : nullptr) {}
 
-  /// The page lookup is the kernel's last step, and would otherwise wait for DRAM. Each thread asks for one sector.
-  __device__ void prefetch_pages(u32 length) const {
-    constexpr u32 kPagesPerSector = 8;
-    const u32 page = threadIdx.x * kPagesPerSector;
-    if (length > 0 && page <= page_of(length - 1)) prefetch_l1(table_ + page);
+  /// The page lookup is the kernel's last step. So that it needn't wait for memory, each thread fetches one entry at
+  /// the start.
+  __device__ u32 request_page(u32 max_length) const {
+    return max_length > 0 && threadIdx.x <= page_of(max_length - 1) ? load_global<4>(table_ + threadIdx.x).words[0] : 0;
+  }
+
+  /// Looks up in the entries that `request_page` got, if they are all that the row needs. A barrier must follow.
+  __device__ void keep_pages(u32 entry, u32 length, u32 (&pages)[kMaxTopkBlock]) {
+    constexpr u32 kPagesPerLine = 32;
+    const u32 last = page_of(length - 1);
+    pages[threadIdx.x] = entry;
+    if (last < blockDim.x) {
+      table_ = pages;
+    } else if (threadIdx.x * kPagesPerLine <= last) {
+      prefetch_l2(table_ + threadIdx.x * kPagesPerLine);
+    }
   }
 
   /// Writes `position(slot)` in the first `count` slots, and -1 in the rest.
   template <class Position>
   __device__ __forceinline__ void write(u32 count, u32 k, Position position) const {
-#pragma unroll 2
-    for (u32 slot = threadIdx.x; slot < k; slot += blockDim.x) {
-      u32 raw = ~0U;
-      u32 paged = ~0U;
-      if (slot < count) {
-        raw = position(slot);
-        const u32 page = page_of(raw);
-        paged = (load_global<4>(table_ + page).words[0] - page) * page_.size + raw;
+    // Lookups go in batches, so that none waits behind another's store.
+    constexpr u32 kBatch = 2;
+#pragma unroll 1
+    for (u32 first = threadIdx.x; first < k; first += kBatch * blockDim.x) {
+      u32 raw[kBatch];
+      u32 paged[kBatch];
+#pragma unroll
+      for (u32 index = 0; index < kBatch; ++index) {
+        const u32 slot = first + index * blockDim.x;
+        raw[index] = slot < count ? position(slot) : ~0U;
+        const u32 page = page_of(raw[index]);
+        paged[index] = ((slot < count ? table_[page] : page) - page) * page_.size + raw[index];
       }
-      store_global(out_ + slot, Bytes<4>{paged});
-      if (raw_ != nullptr) store_global(raw_ + slot, Bytes<4>{raw});
+#pragma unroll
+      for (u32 index = 0; index < kBatch; ++index) {
+        const u32 slot = first + index * blockDim.x;
+        if (slot < k) out_[slot] = paged[index];
+        if (slot < k && raw_ != nullptr) raw_[slot] = raw[index];
+      }
     }
   }
 

@@ -9,19 +9,29 @@ namespace kjit::kernels {
 constexpr u32 kMaxTopk = 2048;
 constexpr u32 kMaxTopkWidth = 1U << 24;
 
-/// The kernel takes any block size that is a power of two, from a warp up to this.
+/// The kernel takes any block size that is a power of two, from a warp up to this, and clusters of up to 16 blocks.
 constexpr u32 kMaxTopkBlock = 1024;
+constexpr u32 kMaxTopkCluster = 16;
+
+/// The first threads each look after four of the histogram's bins. More bins leave fewer ties, and take longer to scan.
+constexpr u32 kMaxBinThreads = 512;
 constexpr u32 kBinsPerThread = 4;
 
 /// A threshold bin with up to this many scores is ranked by comparing them all; a fuller one is split again.
-constexpr u32 kMaxTies = 128;
+constexpr u32 kMaxTies = 256;
 
-/// Rows up to this long are selected from directly, in three passes that hit L1. Longer ones are filtered first.
-constexpr u32 kMaxShortRow = 24576;
+/// A block selects directly from a share up to this long, in three passes over registers and caches. A longer one is
+/// filtered first. That takes a second selection, which costs a cluster more than it does one block.
+constexpr u32 kMaxDirectRow = 20480;
+constexpr u32 kMaxDirectShare = 32768;
 
-/// Room for what survives the filter. All of the kernel's shared memory then fits the 99 KB that every GPU from sm_80
-/// has.
+/// The plan's default threshold. Up to this length a row is one tile for each warp of a cluster's first block.
+constexpr u32 kMaxSoloRow = 8192;
+
+/// Room for what survives the filter. With the first, the kernel fits the 99 KB of shared memory that every GPU from
+/// sm_80 has. The second needs fewer samples.
 constexpr u32 kMaxCandidates = 8192;
+constexpr u32 kMaxCandidatesRoomy = 16384;
 
 /// Divides a position by the page size: `position * multiplier >> shift`, which is exact below kMaxTopkWidth.
 struct PageSize {
@@ -47,6 +57,9 @@ struct TopkParams {
   u32 max_length;    ///< The scores' width or the page table's reach, whichever is less.
   u32 eager_length;  ///< This much of a row is requested before its length is known.
   u32 k;
+  u32 candidates;  ///< What the buffer holds.
+  u32 rows;
+  u32 resident_rows;  ///< How many the GPU works on at once.
   bool sorted;
 };
 
@@ -61,45 +74,54 @@ constexpr u32 kPlanBlock = 256;
 
 // NOLINTBEGIN(*-avoid-c-arrays): NVRTC has no std::array.
 
-/// A histogram bin that holds the k-th score.
-struct Cut {
+/// The histogram bin that holds the k-th score.
+struct alignas(16) Cut {
   u32 bin;
-  u32 above;  ///< Scores in the better bins.
+  u32 above;  ///< Scores in the better bins, over the team.
   u32 count;
+};
+
+/// The greatest of some values and the greatest of their complements, so that zeros make an empty range.
+template <class T>
+struct alignas(2 * sizeof(T)) Range {
+  T most;
+  T least_inverted;
+};
+
+template <class T>
+struct MergedRange {
+  Range<T> over_block;
+  Range<T> over_team;
 };
 
 /// What a selection works in.
 struct alignas(16) SelectShared {
-  u32 bins[kMaxTopkBlock * kBinsPerThread];
-  u32 picked[kMaxTopk + kMaxTies];  ///< The winners' positions, then those of the threshold bin.
-  float tie_scores[kMaxTies];
-  u64 warp_least[kWarpSize];
-  u64 warp_most[kWarpSize];
+  alignas(16) u32 bins[kMaxBinThreads * kBinsPerThread];
+  alignas(16) u32 picked[kMaxTopk + kMaxTies];  ///< The winners' positions, then those of the threshold bin.
+  u32 tie_scores[kMaxTies];
   u32 warp_totals[kWarpSize];
-  u64 last;  ///< The rank of the k-th.
   Cut cut;
-};
+  u32 taken;  ///< The block's winners in the high half, and its ties in the low half.
+  MergedRange<u32> score_range;
+  MergedRange<u64> rank_range;
 
-struct alignas(16) Candidates {
-  u32 scores[kMaxCandidates];  ///< Their bits.
-  u32 positions[kMaxCandidates];
-  u32 count;  ///< It goes on counting once the arrays are full.
-  u32 first_in_leader;
-};
+  /// For the other blocks of a cluster: the bins, four to a word.
+  u64 packed_bins[kMaxBinThreads];
+  u32 team_counts[kWarpSize];
 
-/// A launch with no long row leaves `candidates` out.
-struct TopkShared {
-  SelectShared select;
-  Candidates candidates;
+  u32 survivors;             ///< It goes on counting once the buffer is full.
+  u32 pages[kMaxTopkBlock];  ///< The start of the row's page table.
 };
 
 struct PlanShared {
   u32 warp_totals[kWarpSize];
-  u32 count;
 };
 
 // NOLINTEND(*-avoid-c-arrays)
 
-static_assert(sizeof(TopkShared) <= 99 * 1024UL);
+/// The candidates' scores and then their positions follow the selection's own memory.
+constexpr u64 topk_shared_bytes(u32 candidates) { return sizeof(SelectShared) + 2 * sizeof(u32) * candidates; }
+
+static_assert(topk_shared_bytes(kMaxCandidates) <= 99 * 1024UL);
 
 }  // namespace kjit::kernels

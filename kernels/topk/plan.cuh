@@ -28,11 +28,14 @@ __global__ void __launch_bounds__(kBlock) topk_plan(const __grid_constant__ Topk
     IndexRef length(p.lengths, min(row, p.rows - 1));
     length.request();
     const u32 is_long = row < p.rows && length.value() > p.threshold ? 1 : 0;
-    const u32 place = count + block_sum_before(is_long, shared.warp_totals);
-    if (is_long != 0) write(place + 1, row, length.clamped(0x7FFFFFFF));
-    if (threadIdx.x == kBlock - 1) shared.count = place + is_long;
+    const u32 running = warp_running_sum(is_long);
+    if (lane_id() == kWarpSize - 1) shared.warp_totals[warp_id()] = running;
     __syncthreads();
-    count = shared.count;
+    const u32 total = lane_id() < warp_count() ? shared.warp_totals[lane_id()] : 0;
+    const u32 place = count + __reduce_add_sync(kAllLanes, lane_id() < warp_id() ? total : 0) + running - is_long;
+    if (is_long != 0) write(place + 1, row, length.clamped(0x7FFFFFFF));
+    count += __reduce_add_sync(kAllLanes, total);
+    __syncthreads();
   }
   if (threadIdx.x == 0) write(0, static_cast<u32>(p.threshold), count);
   for (u32 place = count + threadIdx.x; place < p.rows; place += kBlock) write(place + 1, 0, 0);

@@ -22,7 +22,7 @@ __device__ inline float score_of(u32 ordered) {
 /// The greater rank wins: the higher score, with -0 equal to +0 and NaN below -inf, then the lower position. No two
 /// elements of a row share a rank, so the top k are one definite set.
 __device__ inline u64 rank_of(float score, u32 position) {
-  const u32 key = score != score ? 0 : ordered_bits(__fadd_rn(score, 0.0F));
+  const u32 key = ordered_bits(__fadd_rn(score, 0.0F)) & (score == score ? ~0U : 0U);
   return u64{key} << 32 | ~position;
 }
 

@@ -1,186 +1,213 @@
 #pragma once
 
-// The three things that get selected from: a row, samples of it, and the candidates that survived the filter.
+// The two things that get selected from: a row in global memory, and a buffer of candidates in shared memory.
 //
-// Each has `for_each(visit)`, which shows the block's threads every element once, four at a time. A quad is filled up
-// with NaN at positions past all real ones. That ranks below every real element, so no later phase needs a bounds
-// check.
-
-#include <kjit/topk/params.h>
+// `for_each(visit)` shows the block's threads every element once, several at a time. What is left of a last group is
+// NaN at positions past all real ones. That ranks below every real element, so no phase needs a bounds check.
 
 #include <kjit/topk/rank.cuh>
+#include <kjit/topk/team.cuh>
 
 namespace kjit::kernels {
 
+/// Scores in one 16-byte access.
 constexpr u32 kQuad = 4;
 
-struct Quad {
-  float scores[kQuad];
-  u32 positions[kQuad];
+/// An array's element by a run-time index, without moving the array out of registers.
+template <class T, u32 kSize>
+__device__ __forceinline__ T pick(const T (&values)[kSize], u32 index) {
+  T value = values[0];
+#pragma unroll
+  for (u32 each = 1; each < kSize; ++each) value = index == each ? values[each] : value;
+  return value;
+}
+
+/// A thread's part of the 512 consecutive scores that its warp takes at a time. Four 16-byte loads in flight per thread
+/// keep DRAM busy from one block on each multiprocessor.
+struct Tile {
+  static constexpr u32 kSize = 4 * kQuad;
+  static constexpr u32 kWarpScores = kSize * kWarpSize;
+
+  __device__ static constexpr u32 offset(u32 element) { return element / kQuad * kQuad * kWarpSize + element % kQuad; }
+  __device__ u32 position(u32 element) const { return warp_start + lane_id() * kQuad + offset(element); }
+
+  float scores[kSize];
+  u32 warp_start;
 };
 
-/// The elements `[begin, end)` of a row, in tiles. The first tile stays in registers.
-class Row {
- public:
-  /// 16-byte loads that a thread has in flight. Four keep DRAM busy from one block on each multiprocessor.
-  static constexpr u32 kTileQuads = 4;
+/// Adding this to a small whole number leaves the number in the float's low bits.
+constexpr float kIntegerShift = 0x1p23F;
 
-  struct Tile {
-    float scores[kTileQuads][kQuad];
-    u32 start;  ///< This thread's first position.
-
-    __device__ u32 position(u32 quad) const { return start + quad * blockDim.x * kQuad; }
-  };
-
-  __device__ explicit Row(const float* scores)
-      : scores_(scores), is_aligned_(reinterpret_cast<u64>(scores) % sizeof(Bytes<16>) == 0) {}
-
-  /// Requests the part of the first tile that lies below `eager`, which must be readable.
-  __device__ void request_eagerly(u32 eager) {
-    first_.start = threadIdx.x * kQuad;
+/// Bit i is `flag(i)`, which is 0.0 or 1.0. The sum runs on the float pipe, at twice the rate of the integer one.
+template <u32 kSize, class Flag>
+__device__ __forceinline__ u32 mask_of(Flag flag) {
+  float mask = kIntegerShift;
 #pragma unroll
-    for (u32 quad = 0; quad < kTileQuads; ++quad) {
-      if (is_eager(quad, eager)) load_whole(first_, quad);
-    }
-  }
+  for (u32 index = 0; index < kSize; ++index) mask = __fmaf_rn(flag(index), static_cast<float>(1U << index), mask);
+  return __float_as_uint(mask) & ((1U << kSize) - 1);
+}
 
-  /// Sets the range to the whole row, keeping what `request_eagerly(eager)` got of it.
-  __device__ void set_length(u32 length, u32 eager) {
-    end_ = length;
-#pragma unroll
-    for (u32 quad = 0; quad < kTileQuads; ++quad) {
-      if (!is_eager(quad, min(eager, length))) load(first_, quad);
-    }
-  }
+struct Quad {
+  static constexpr u32 kSize = kQuad;
 
-  /// `begin` is a multiple of 4.
-  __device__ void set_range(u32 begin, u32 end) {
-    end_ = end;
-    load_tile(first_, begin + threadIdx.x * kQuad);
-  }
+  __device__ u32 position(u32 element) const { return pick(positions, element); }
 
-  /// Whole warps visit a tile. What lies past the range is NaN.
-  template <class Visit>
-  __device__ __forceinline__ void for_each_tile(Visit visit) const {
-    const u32 lane_offset = threadIdx.x % kWarpSize * kQuad;
-    Tile tile = first_;
-#pragma unroll 1
-    while (tile.start - lane_offset < end_) {
-      visit(tile);
-      const u32 next = tile.position(kTileQuads);
-      if (next - lane_offset >= end_) break;
-      load_tile(tile, next);
-    }
-  }
+  float scores[kSize];
+  u32 positions[kSize];
+};
+
+/// Either source, element by element through generic pointers: one copy of the code for the rounds that seldom run.
+struct Elements {
+  const u32* scores;
+  const u32* positions;  ///< Null where an element's index is its position.
+  u32 begin;             ///< The block has the chunks that start at `begin`, `begin + step` and so on.
+  u32 step;
+  u32 end;
 
   template <class Visit>
   __device__ __forceinline__ void for_each(Visit visit) const {
-    for_each_tile([&](const Tile& tile) {
+#pragma unroll 1
+    for (u32 chunk = begin; chunk < end; chunk += step) {
+      const u32 chunk_end = min(chunk + blockDim.x * Tile::kSize, end);
+#pragma unroll 1
+      for (u32 first = chunk + threadIdx.x; first < chunk_end; first += kQuad * blockDim.x) {
+        u32 bits[kQuad];
 #pragma unroll
-      for (u32 quad = 0; quad < kTileQuads; ++quad) {
-        const u32 at = tile.position(quad);
-        const auto& s = tile.scores[quad];
-        if (at >= end_) break;
-        visit(Quad{{s[0], s[1], s[2], s[3]}, {at, at + 1, at + 2, at + 3}});
+        for (u32 each = 0; each < kQuad; ++each) bits[each] = scores[min(first + each * blockDim.x, chunk_end - 1)];
+#pragma unroll 1
+        for (u32 each = 0, index = first; each < kQuad && index < chunk_end; ++each, index += blockDim.x) {
+          visit(__uint_as_float(pick(bits, each)), positions != nullptr ? positions[index] : index);
+        }
       }
-    });
+    }
+  }
+};
+
+/// A block's share of a row. The row is cut into chunks of one tile for each warp, which the team's blocks take in
+/// turn. The last tile visited stays in registers, and the next pass starts from it.
+template <bool kReadOnce>
+class RowShare {
+ public:
+  /// The range of a histogram needn't be exact, so one score in four will do to find it.
+  static constexpr u32 kRangeStep = kQuad;
+
+  __device__ RowShare(const float* scores, u32 rank)
+      : scores_(scores),
+        is_aligned_(reinterpret_cast<u64>(scores) % sizeof(Bytes<16>) == 0),
+        // The shuffle shows ptxas that the branches on it are the same for the whole warp.
+        begin_(__shfl_sync(kAllLanes, (rank * warp_count() + warp_id()) * Tile::kWarpScores, 0)),
+        tile_{{}, begin_} {}
+
+  /// Requests the first tile if it lies below `eager`, which must be readable.
+  __device__ void request_eagerly(u32 eager) {
+    eager_ = eager;
+    if (is_whole(tile_, eager)) load_whole(tile_);
   }
 
- private:
-  __device__ bool is_eager(u32 quad, u32 eager) const { return is_aligned_ && first_.position(quad) + kQuad <= eager; }
-
-  __device__ void load_whole(Tile& tile, u32 quad) const {
-    const Bytes<16> bits = load_global<16>(scores_ + tile.position(quad));
-#pragma unroll
-    for (u32 index = 0; index < kQuad; ++index) tile.scores[quad][index] = __uint_as_float(bits.words[index]);
+  /// Requests the first tile, unless `request_eagerly` got the right one.
+  __device__ void open(u32 length, const Team& team) {
+    end_ = length;
+    step_ = team.size * blockDim.x * Tile::kSize;
+    if (!is_whole(tile_, min(eager_, length)) && begin_ < length) load(tile_);
   }
 
-  __device__ void load(Tile& tile, u32 quad) const {
-    const u32 at = tile.position(quad);
-    if (is_aligned_ && at + kQuad <= end_) return load_whole(tile, quad);
-#pragma unroll
-    for (u32 index = 0; index < kQuad; ++index) {
-      tile.scores[quad][index] = not_a_number();
-      if (at + index < end_) tile.scores[quad][index] = __uint_as_float(load_global<4>(scores_ + at + index).words[0]);
+  /// Whole warps visit a tile.
+  template <class Visit>
+  __device__ __forceinline__ void for_each(Visit visit) {
+    if (begin_ >= end_) return;
+#pragma unroll 1
+    for (u32 left = end_ - begin_;; left -= step_) {
+      visit(tile_);
+      if (left <= step_) [[likely]]
+        break;
+      tile_.warp_start = tile_.warp_start + step_ < end_ ? tile_.warp_start + step_ : begin_;
+      load(tile_);
     }
   }
 
-  __device__ void load_tile(Tile& tile, u32 start) const {
-    tile.start = start;
-    if (is_aligned_ && tile.position(kTileQuads - 1) + kQuad <= end_) {
+  __device__ Elements elements() const {
+    return {reinterpret_cast<const u32*>(scores_), nullptr, begin_ - warp_id() * Tile::kWarpScores, step_, end_};
+  }
+
+ private:
+  __device__ bool is_whole(const Tile& tile, u32 end) const {
+    return is_aligned_ && tile.warp_start + Tile::kWarpScores <= end;
+  }
+
+  __device__ void load_whole(Tile& tile) const {
+    const float* start = scores_ + tile.position(0);
 #pragma unroll
-      for (u32 quad = 0; quad < kTileQuads; ++quad) load_whole(tile, quad);
-    } else {
+    for (u32 first = 0; first < Tile::kSize; first += kQuad) {
+      const float* address = start + Tile::offset(first);
+      const Bytes<16> bits = kReadOnce ? load_streaming(address) : load_global<16>(address);
 #pragma unroll
-      for (u32 quad = 0; quad < kTileQuads; ++quad) load(tile, quad);
+      for (u32 index = 0; index < kQuad; ++index) tile.scores[first + index] = __uint_as_float(bits.words[index]);
+    }
+  }
+
+  /// A row's last tile, and all those of a row that isn't aligned to 16 bytes, are loaded score by score.
+  __device__ void load(Tile& tile) const {
+    if (is_whole(tile, end_)) [[likely]]
+      return load_whole(tile);
+    const float* start = scores_ + tile.position(0);
+    const i32 left = static_cast<i32>(end_ - tile.position(0));
+#pragma unroll
+    for (u32 element = 0; element < Tile::kSize; ++element) {
+      tile.scores[element] =
+          static_cast<i32>(Tile::offset(element)) < left ? start[Tile::offset(element)] : not_a_number();
     }
   }
 
   const float* scores_;
   bool is_aligned_;
+  u32 begin_;
+  Tile tile_;
+  u32 eager_ = 0;
   u32 end_ = 0;
-  Tile first_{};
+  u32 step_ = 0;
 };
 
-/// One element from each stretch of `stride`, at a scrambled offset so that no period in the scores can hide from it.
-/// Single elements, because neighbours are often alike and would add little. A thread keeps its first quad in
-/// registers.
-class Samples {
- public:
-  __device__ Samples(const float* scores, u32 length, u32 stride)
-      : scores_(scores), length_(length), stride_(stride), first_(load(threadIdx.x)) {}
+/// Samples or survivors, in shared memory.
+struct Candidates {
+  __device__ Candidates(SelectShared& shared, u32 room)
+      : scores(reinterpret_cast<u32*>(&shared + 1)), positions(scores + room), capacity(room) {}
 
-  template <class Visit>
-  __device__ __forceinline__ void for_each(Visit visit) const {
-    Quad quad = first_;
-#pragma unroll 1
-    for (u32 index = threadIdx.x; quad.positions[0] < length_; quad = load(index += blockDim.x)) visit(quad);
-  }
-
- private:
-  __device__ Quad load(u32 quad_index) const {
-    Quad quad;
-#pragma unroll
-    for (u32 index = 0; index < kQuad; ++index) {
-      const u32 stretch = quad_index * kQuad + index;
-      const u32 at = stretch * stride_ + __umulhi(stretch * stretch * 0x9E3779B9U, stride_);
-      quad.positions[index] = at;
-      quad.scores[index] = not_a_number();
-      if (at < length_) quad.scores[index] = __uint_as_float(load_global<4>(scores_ + at).words[0]);
-    }
-    return quad;
-  }
-
-  const float* scores_;
-  u32 length_;
-  u32 stride_;
-  Quad first_;
+  u32* scores;  ///< Their bits.
+  u32* positions;
+  u32 capacity;
 };
 
-class Survivors {
+/// The first of the candidates.
+class Buffer {
  public:
-  /// There must be no more than the buffer holds.
-  __device__ Survivors(const Candidates& candidates, u32 count) : candidates_(&candidates), count_(count) {}
+  static constexpr u32 kRangeStep = 1;
 
+  __device__ Buffer(const Candidates& candidates, u32 count) : candidates_(candidates), count_(count) {}
+
+  /// Whole warps visit their quads.
   template <class Visit>
   __device__ __forceinline__ void for_each(Visit visit) const {
 #pragma unroll 1
-    for (u32 first = threadIdx.x * kQuad; first < count_; first += blockDim.x * kQuad) {
-      const auto scores = *reinterpret_cast<const Bytes<16>*>(&candidates_->scores[first]);
-      const auto positions = *reinterpret_cast<const Bytes<16>*>(&candidates_->positions[first]);
+    for (u32 first = threadIdx.x * kQuad; first - lane_id() * kQuad < count_; first += blockDim.x * kQuad) {
+      const Bytes<16> scores = *reinterpret_cast<const Bytes<16>*>(candidates_.scores + first);
+      const Bytes<16> positions = *reinterpret_cast<const Bytes<16>*>(candidates_.positions + first);
       Quad quad;
 #pragma unroll
       for (u32 index = 0; index < kQuad; ++index) {
         const bool is_real = first + index < count_;
         quad.scores[index] = is_real ? __uint_as_float(scores.words[index]) : not_a_number();
-        quad.positions[index] = is_real ? positions.words[index] : kMaxTopkWidth + index;
+        quad.positions[index] = is_real ? positions.words[index] : kMaxTopkWidth;
       }
       visit(quad);
     }
   }
 
+  __device__ Elements elements() const {
+    return {candidates_.scores, candidates_.positions, 0, blockDim.x * Tile::kSize, count_};
+  }
+
  private:
-  const Candidates* candidates_;
+  Candidates candidates_;
   u32 count_;
 };
 

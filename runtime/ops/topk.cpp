@@ -12,9 +12,6 @@ enum Entry : std::uint8_t { kSelect, kPlan };
 
 constexpr std::int64_t kMaxRows = INT32_MAX - 1;
 
-/// Past this a cluster's slices are too short to repay the wider barrier.
-constexpr std::int64_t kMaxClusterBlocks = 8;
-
 /// What a short row in a wide buffer can afford to read before it knows its length.
 constexpr std::int64_t kEagerInWideBuffer = 4096;
 
@@ -73,34 +70,74 @@ kernels::TopkParams check_call(Matcher& match, const TopkArgs& args, Extent& row
   params.out = matrix(args.out_page_indices);
   params.page = page_size_of(args.page_size);
   params.max_length = static_cast<u32>(std::min(width.size, std::min(pages.size, width.size) * args.page_size));
-  params.eager_length = params.max_length <= kernels::kMaxShortRow ? params.max_length : kEagerInWideBuffer;
+  params.eager_length = params.max_length <= kernels::kMaxDirectRow ? params.max_length : kEagerInWideBuffer;
   params.k = static_cast<u32>(k.size);
+  params.rows = static_cast<u32>(rows.size);
   params.sorted = args.sorted;
   return params;
 }
 
-/// From the shapes alone, since lengths change under graph replay.
-Launch geometry(const Kernel& kernel, std::int64_t rows, std::int64_t max_length) {
-  const std::int64_t multiprocessors = kernel.gpu().multiprocessors;
-  const bool may_be_long = max_length > kernels::kMaxShortRow;
-  Launch launch{.grid = rows,
-                .block = rows <= multiprocessors                            ? 1024
-                         : max_length <= 8192 && rows > 2 * multiprocessors ? 256
-                                                                            : 512,
-                .shared_bytes = may_be_long ? sizeof(kernels::TopkShared) : sizeof(kernels::SelectShared)};
-  for (std::int64_t blocks = kMaxClusterBlocks; may_be_long && blocks > 1; blocks /= 2) {
-    Launch shared_out = launch;
-    shared_out.grid = rows * blocks;
-    shared_out.cluster = blocks;
-    if (rows * blocks <= multiprocessors && rows <= kernel.max_clusters(shared_out)) return shared_out;
+/// The kernel takes 64 registers, so a multiprocessor holds this many of its threads.
+constexpr std::int64_t kResidentThreads = 1024;
+
+/// What a block's threads hold in registers, each.
+constexpr std::int64_t kScoresPerThread = 16;
+
+/// Clusters exchange counts several times, which costs about a microsecond and grows with their blocks.
+constexpr std::int64_t kClusterBlock = 512;
+constexpr std::int64_t kMinClusterRow = 16384;
+
+/// The most blocks that can share each row while all rows run at once.
+std::int64_t cluster_blocks(const Kernel& kernel, const kernels::TopkParams& params) {
+  if (params.max_length <= kMinClusterRow) return 1;
+  const auto useful =
+      std::bit_ceil(static_cast<std::uint64_t>(ceil_div(params.max_length, kClusterBlock * kScoresPerThread)));
+  for (auto blocks = static_cast<std::int64_t>(std::min<std::uint64_t>(useful, kernels::kMaxTopkCluster)); blocks > 1;
+       blocks /= 2) {
+    const Launch shape{
+        .block = kClusterBlock, .cluster = blocks, .shared_bytes = kernels::topk_shared_bytes(kernels::kMaxCandidates)};
+    if (params.rows * blocks <= kernel.gpu().multiprocessors &&
+        params.rows <= static_cast<u32>(kernel.max_clusters(shape)))
+      return blocks;
   }
-  return launch;
+  return 1;
 }
 
-void launch(const Kernel& kernel, std::int64_t rows, const kernels::TopkParams& params, Stream stream) {
-  Launch config = geometry(kernel, rows, params.max_length);
-  config.stream = stream;
-  kernel.launch(config, params);
+/// Every warp pays for each phase, so a block is no larger than its row can fill. With more rows than multiprocessors,
+/// two or more blocks on each overlap their phases, which matters until rows are so long that streaming is all there
+/// is.
+std::int64_t solo_block(const kernels::TopkParams& params, std::int64_t multiprocessors) {
+  constexpr std::int64_t kSmall = 256;
+  constexpr std::int64_t kMedium = 512;
+  constexpr std::int64_t kStreamingRow = 131072;
+  const bool one_wave = params.rows <= multiprocessors;
+  if (params.max_length <= kSmall * kScoresPerThread && (!one_wave || params.k <= 4 * kSmall)) return kSmall;
+  if (params.max_length <= (one_wave ? kMedium * kScoresPerThread : kStreamingRow)) return kMedium;
+  return kernels::kMaxTopkBlock;
+}
+
+/// The larger buffer is for a block that has its multiprocessor to itself, on the GPUs that have clusters.
+u32 candidates_for(const Kernel& kernel, std::int64_t block, u32 max_length) {
+  if (max_length <= kernels::kMaxDirectRow) return 0;
+  const Launch roomy{.block = block, .shared_bytes = kernels::topk_shared_bytes(kernels::kMaxCandidatesRoomy)};
+  const bool fits =
+      block == kResidentThreads && roomy.shared_bytes <= static_cast<std::size_t>(kernel.gpu().max_shared_bytes);
+  return fits && kernel.max_clusters(roomy) > 0 ? kernels::kMaxCandidatesRoomy : kernels::kMaxCandidates;
+}
+
+/// The geometry follows from the shapes alone, since lengths change under graph replay.
+void launch(const Kernel& kernel, kernels::TopkParams& params, Stream stream) {
+  const std::int64_t multiprocessors = kernel.gpu().multiprocessors;
+  const std::int64_t blocks = cluster_blocks(kernel, params);
+  const std::int64_t block = blocks > 1 ? kClusterBlock : solo_block(params, multiprocessors);
+  params.candidates = candidates_for(kernel, block, params.max_length);
+  params.resident_rows = static_cast<u32>(multiprocessors * kResidentThreads / block);
+  kernel.launch({.grid = params.rows * blocks,
+                 .block = block,
+                 .cluster = blocks,
+                 .shared_bytes = kernels::topk_shared_bytes(params.candidates),
+                 .stream = stream},
+                params);
 }
 
 }  // namespace
@@ -136,8 +173,8 @@ Support can_use_topk(Runtime& runtime, std::int64_t topk, std::int64_t version, 
 void topk_v1(Runtime& runtime, const TopkArgs& args, Stream stream) {
   Matcher match("topk_v1");
   Extent rows;
-  const kernels::TopkParams params = check_call(match, args, rows);
-  if (rows.size > 0) launch(runtime.kernel(topk_v1_template()(params.k), match.device()), rows.size, params, stream);
+  kernels::TopkParams params = check_call(match, args, rows);
+  if (rows.size > 0) launch(runtime.kernel(topk_v1_template()(params.k), match.device()), params, stream);
 }
 
 void topk_v2(Runtime& runtime, const TopkArgs& args, const std::optional<Tensor>& plan, Stream stream) {
@@ -148,7 +185,7 @@ void topk_v2(Runtime& runtime, const TopkArgs& args, const std::optional<Tensor>
     match_plan(match, "plan", *plan, rows);
     params.plan = static_cast<const i32*>(plan->data);
   }
-  if (rows.size > 0) launch(runtime.kernel(topk_v2_template()(), match.device()), rows.size, params, stream);
+  if (rows.size > 0) launch(runtime.kernel(topk_v2_template()(), match.device()), params, stream);
 }
 
 void plan_topk_v2(Runtime& runtime, const TopkPlanArgs& args, Stream stream) {
@@ -156,7 +193,7 @@ void plan_topk_v2(Runtime& runtime, const TopkPlanArgs& args, Stream stream) {
   Extent rows;
   const kernels::IndexList lengths = lengths_of(match, args.seq_lens, rows);
   match_plan(match, "plan", args.plan, rows).writable();
-  const std::int64_t threshold = args.static_threshold > 0 ? args.static_threshold : kernels::kMaxShortRow;
+  const std::int64_t threshold = args.static_threshold > 0 ? args.static_threshold : kernels::kMaxSoloRow;
   const kernels::TopkPlanParams params{lengths, matrix(args.plan), static_cast<u32>(rows.size),
                                        static_cast<i32>(std::min<std::int64_t>(threshold, INT32_MAX))};
   // Even with no rows, there is the first line to write.

@@ -173,9 +173,9 @@ template <kjit::emulator::Word T>
 T atomicMin(T* word, std::type_identity_t<T> value) {
   return std::exchange(*word, min(*word, value));
 }
-template <kjit::emulator::Word T>
+template <std::integral T>
 T atomicMax(T* word, std::type_identity_t<T> value) {
-  return std::exchange(*word, max(*word, value));
+  return std::exchange(*word, *word > value ? *word : value);
 }
 template <kjit::emulator::Word T>
 T atomicOr(T* word, std::type_identity_t<T> value) {

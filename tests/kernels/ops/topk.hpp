@@ -15,7 +15,7 @@ namespace kjit::testing {
 using Lengths = std::vector<std::int64_t>;
 
 /// A length that is filtered, and ends in the middle of a vector.
-inline constexpr std::int64_t kLongRow = kernels::kMaxShortRow + 8195;
+inline constexpr std::int64_t kLongRow = kernels::kMaxDirectRow + 8195;
 
 struct TopkCase {
   Lengths lengths;

@@ -13,12 +13,12 @@ namespace kjit::testing {
 namespace {
 
 using kernels::kMaxCandidates;
-using kernels::kMaxShortRow;
+using kernels::kMaxDirectRow;
 using kernels::kMaxTies;
 
 /// Where a path, a loop's last round or a slice may begin, in ascending order.
 Lengths lengths_around_boundaries(const Lengths& steps) {
-  std::set<std::int64_t> boundaries{kMaxTies, kMaxShortRow, kMaxCandidates, kernels::kMaxTopk};
+  std::set<std::int64_t> boundaries{kMaxTies, kMaxDirectRow, kMaxCandidates, kernels::kMaxTopk};
   for (std::int64_t power = 1; power <= 65536; power *= 2) boundaries.insert(power);
   for (std::int64_t multiple = 4096; multiple <= 65536; multiple += 4096) boundaries.insert(multiple);
   std::set<std::int64_t> lengths;
@@ -34,8 +34,8 @@ Lengths repeated(std::int64_t count, std::int64_t length) { return Lengths(stati
 
 TEST_CASE("top-k is exact on every distribution", "[topk]") {
   preload_topk();
-  const Lengths lengths =
-      is_emulated() ? Lengths{3001, kLongRow} : Lengths{2049, 3001, 8320, 16384, kMaxShortRow, kLongRow, 65536, 262144};
+  const Lengths lengths = is_emulated() ? Lengths{3001, kLongRow}
+                                        : Lengths{2049, 3001, 8320, 16384, kMaxDirectRow, kLongRow, 65536, 262144};
   const Lengths ks = is_emulated() ? Lengths{512} : Lengths{1, 512, 1024, 2048};
   for (const Distribution& distribution : distributions()) {
     for (const std::int64_t k : ks) {
@@ -48,7 +48,7 @@ TEST_CASE("top-k is exact on every distribution", "[topk]") {
 
 TEST_CASE("top-k is exact on every distribution when rows outnumber multiprocessors", "[topk]") {
   const std::int64_t rows = std::max(std::ssize(distributions()), std::int64_t{2} * rig().gpu.multiprocessors + 1);
-  const std::int64_t length = GENERATE(as<std::int64_t>{}, 4099, kMaxShortRow - 1, kLongRow);
+  const std::int64_t length = GENERATE(as<std::int64_t>{}, 4099, kMaxDirectRow - 1, kLongRow);
   CAPTURE(length);
   CHECK(topk_errors({.lengths = repeated(rows, length), .k = 2048, .scores = mixed_scores()}) == "");
 }
@@ -78,8 +78,8 @@ TEST_CASE("top-k is exact at every length around a boundary, at every batch size
 TEST_CASE("top-k is exact at widths around a boundary, at every batch size", "[topk]") {
   const Lengths widths =
       is_emulated()
-          ? Lengths{8192, 8193, kMaxShortRow, kMaxShortRow + 1}
-          : Lengths{1024, 2048, 2049, 4096, 4097, 8192, 8193, 16384, 16385, kMaxShortRow, kMaxShortRow + 1, 32769};
+          ? Lengths{8192, 8193, kMaxDirectRow, kMaxDirectRow + 1}
+          : Lengths{1024, 2048, 2049, 4096, 4097, 8192, 8193, 16384, 16385, kMaxDirectRow, kMaxDirectRow + 1, 32769};
   Random random(42);
   for (const std::int64_t rows : is_emulated() ? Lengths{1, row_counts().back()} : row_counts()) {
     for (const std::int64_t width : widths) {
@@ -126,7 +126,7 @@ TEST_CASE("top-k is exact however many scores crowd around the k-th", "[topk]") 
 }
 
 TEST_CASE("top-k is exact when the sampled scores are unlike the rest", "[topk][sanitizer]") {
-  constexpr std::int64_t kLength = std::bit_ceil(kMaxShortRow + 1);
+  constexpr std::int64_t kLength = std::bit_ceil(kMaxDirectRow + 1);
   const float sampled = GENERATE(100.0F, -100.0F, std::numeric_limits<float>::quiet_NaN());
   // A row for each stride that the filter might choose.
   const Scores scores = [&](Draw& d) { return d.normal() + (d.sampled(kLength / 2048 << d.row) ? sampled : 0); };
@@ -135,7 +135,7 @@ TEST_CASE("top-k is exact when the sampled scores are unlike the rest", "[topk][
 }
 
 TEST_CASE("top-k is exact when about k scores pass the filter, or about as many as it has room for", "[topk]") {
-  constexpr std::int64_t kLength = std::bit_ceil(kMaxShortRow + 1);
+  constexpr std::int64_t kLength = std::bit_ceil(kMaxDirectRow + 1);
   const std::int64_t limit = GENERATE(as<std::int64_t>{}, 512, kMaxCandidates);
   const std::int64_t rows = is_emulated() ? 4 : GENERATE(4, 160);
   // The samples are all 0, so the bar is 0: the positive scores pass, and a few dozen of the samples.

@@ -28,8 +28,8 @@ void store_global(void* address, const Bytes<kSize>& value) {
   *static_cast<Bytes<kSize>*>(address) = value;
 }
 
-// L1 isn't coherent, so a prefetch into it before the wait could keep a stale value.
-inline void prefetch_l1(const void* address) { emulator::check_global_access(address, 1); }
+inline Bytes<16> load_streaming(const void* address) { return load_global<16>(address); }
+inline u32 load_with_line(const void* address) { return load_global<4>(address).words[0]; }
 inline void prefetch_l2(const void* /*address*/) {}
 
 inline void device_assert_failed(const char* op, const char* expected) { emulator::trip_assert(op, expected); }
@@ -39,9 +39,30 @@ T& dynamic_shared() {
   return *static_cast<T*>(emulator::shared_memory());
 }
 
+inline u32 shared_address(const void* shared) {
+  return static_cast<u32>(static_cast<const char*>(shared) - &dynamic_shared<char>());
+}
+inline u32& shared_word(u32 address) { return *reinterpret_cast<u32*>(&dynamic_shared<char>() + address); }
+inline void shared_increment(u32 address) { ++shared_word(address); }
+inline void shared_store(u32 address, u32 value) { shared_word(address) = value; }
+
+inline u32 warp_running_sum(u32 value, KJIT_WHERE) {
+  for (u32 distance = 1; distance < kWarpSize; distance *= 2) {
+    const u32 earlier = __shfl_up_sync(kAllLanes, value, distance, kWarpSize, where);
+    if (threadIdx.x % kWarpSize >= distance) value += earlier;
+  }
+  return value;
+}
+
+inline float fast_reciprocal(float value) {
+  const auto flushed = [](float x) { return std::fpclassify(x) == FP_SUBNORMAL ? std::copysign(0.0F, x) : x; };
+  return flushed(1.0F / flushed(value));
+}
+
 inline u32 cluster_rank() { return emulator::block_rank(); }
 inline u32 cluster_size() { return emulator::cluster_blocks(); }
 inline void cluster_arrive() { emulator::arrive_in_cluster(); }
+inline void cluster_arrive_relaxed() { cluster_arrive(); }
 inline void cluster_wait(KJIT_WHERE) { emulator::wait_for_cluster(where); }
 
 inline void cluster_sync(KJIT_WHERE) {

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <kjit/topk/params.h>
+
+#include <kjit/common/warp.cuh>
+
+namespace kjit::kernels {
+
+/// The blocks that share a row: a whole cluster, or its first block alone.
+///
+/// Blocks only ever read one another's shared memory, each time after a `sync`. A place that others read is written
+/// again only after a later `sync`, which they reach once they have read it.
+struct Team {
+  u32 size;
+  u32 rank;
+
+  __device__ bool is_solo() const { return size == 1; }
+  __device__ bool is_leader() const { return rank == 0; }
+
+  __device__ void sync() const {
+    if (is_solo()) {
+      __syncthreads();
+    } else {
+      cluster_sync();
+    }
+  }
+
+  /// Gives lane i the value of block i, and the other lanes zeros. Reads between blocks are slow in number, so only one
+  /// warp of a block should ask.
+  template <class T>
+  __device__ T collect(T& own) const {
+    return lane_id() < size ? *cluster_map(&own, lane_id()) : T{};
+  }
+
+  /// `collect` for every warp. It has a barrier.
+  __device__ u32 share(u32& own, u32 (&scratch)[kWarpSize]) const {
+    if (warp_id() == 0) scratch[lane_id()] = collect(own);
+    __syncthreads();
+    return scratch[lane_id()];
+  }
+};
+
+template <class T>
+__device__ inline void widen(Range<T>& range, T value) {
+  range = {value > range.most ? value : range.most, ~value > range.least_inverted ? ~value : range.least_inverted};
+}
+
+/// The range that covers every thread's. It syncs the team. `shared.over_block` must have been emptied before the last
+/// barrier.
+template <class T>
+__device__ inline Range<T> merge(Range<T> range, const Team& team, MergedRange<T>& shared) {
+  auto& [merged, over_team] = shared;
+  raise_to_warp_max(merged.most, range.most);
+  raise_to_warp_max(merged.least_inverted, range.least_inverted);
+  team.sync();
+  if (team.is_solo()) return merged;
+  if (warp_id() == 0) {
+    range = team.collect(merged);
+    range = {warp_max(range.most), warp_max(range.least_inverted)};
+    if (lane_id() == 0) over_team = range;
+  }
+  __syncthreads();
+  return over_team;
+}
+
+}  // namespace kjit::kernels
