@@ -10,11 +10,17 @@ target_link_libraries(kjit_test_host PRIVATE kjit_test_faults)
 target_link_options(kjit_test_host PRIVATE LINKER:--build-id=0x6b6a697474657374) # "kjittest", for a test to read back.
 set_target_properties(kjit_test_host PROPERTIES OUTPUT_NAME kjit-test-host)
 
-file(GLOB runtime_tests CONFIGURE_DEPENDS base/*.cpp spec/*.cpp cache/*.cpp compile/*.cpp driver/*.cpp engine/*.cpp ops/*.cpp)
+file(GLOB runtime_tests CONFIGURE_DEPENDS base/*.cpp spec/*.cpp cache/*.cpp compile/*.cpp driver/*.cpp engine/*.cpp ops/*.cpp
+  plan/*.cpp)
 add_executable(kjit_runtime_tests ${runtime_tests})
 target_link_libraries(kjit_runtime_tests PRIVATE kjit_test_faults kjit_fake_cuda kjit_test_main)
 target_link_options(kjit_runtime_tests PRIVATE LINKER:--wrap=pthread_mutex_lock,--wrap=getenv) # See engine/test_hit.cpp.
 add_dependencies(kjit_runtime_tests kjit_test_host kjit_worker)
+configure_file(plan/format-1.manifest . COPYONLY)
+if(KJIT_BUILD_CLI)
+  set_source_files_properties(plan/test_record.cpp PROPERTIES COMPILE_DEFINITIONS KJIT_HAS_CLI)
+  add_dependencies(kjit_runtime_tests kjit_cli)
+endif()
 
 function(kjit_runtime_test name filter)
   add_test(NAME ${name} COMMAND kjit_runtime_tests --filenames-as-tags "${filter}")

@@ -22,6 +22,7 @@ class ManifestReader {
     for_each_statement(bytes, file_, [this](const Statement& statement) {
       if (statement.kind == Statement::Kind::kSpecs && lines_.insert(statement.text()).second) expand(statement);
     });
+    if (plan_.specs().empty()) plan_.note(text("{} lists no specialization", file_));
     return std::move(plan_);
   }
 

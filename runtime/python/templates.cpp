@@ -2,6 +2,7 @@
 
 #include "capi/convert.hpp"
 #include "kjit/ops/registry.hpp"
+#include "kjit/plan.hpp"
 #include "python/methods.hpp"
 
 namespace kjit::python {
@@ -19,13 +20,35 @@ void* unwrap(PyObject* capsule, const char* name) {
 /// Templates live as long as the process, so the capsule owns nothing.
 Ref wrap(const Template& kept) { return own(PyCapsule_New(const_cast<Template*>(&kept), kTemplateCapsule, nullptr)); }
 
-Ref wrap(const Spec& spec) {
-  auto copy = std::make_unique<Spec>(spec);
-  Ref capsule = own(PyCapsule_New(copy.get(), kSpecCapsule, [](PyObject* dying) {
-    delete static_cast<Spec*>(PyCapsule_GetPointer(dying, kSpecCapsule));
+struct HeldSpec {
+  Spec spec;
+  std::shared_ptr<const Plan> owner;  ///< Of its template, if a manifest declared that.
+};
+
+Ref wrap(const Spec& spec, std::shared_ptr<const Plan> owner = {}) {
+  auto held = std::make_unique<HeldSpec>(HeldSpec{spec, std::move(owner)});
+  Ref capsule = own(PyCapsule_New(held.get(), kSpecCapsule, [](PyObject* dying) {
+    delete static_cast<HeldSpec*>(PyCapsule_GetPointer(dying, kSpecCapsule));
   }));
-  copy.release();  // NOLINT(*-unused-return-value): the capsule owns it now.
+  static_cast<void>(held.release());
   return capsule;
+}
+
+template <class T, class Convert>
+Ref to_list(const std::vector<T>& values, Convert convert) {
+  Ref list = own(PyList_New(0));
+  for (const T& value : values) {
+    if (PyList_Append(list.get(), convert(value).get()) != 0) throw Raised();
+  }
+  return list;
+}
+
+/// Its specs, origins and notes.
+Ref wrap(Plan made) {
+  const auto plan = std::make_shared<const Plan>(std::move(made));
+  const Ref specs = to_list(plan->specs(), [&](const Spec& spec) { return wrap(spec, plan); });
+  return own(Py_BuildValue("(OOO)", specs.get(), to_list(plan->origins(), to_python).get(),
+                           to_list(plan->notes(), to_python).get()));
 }
 
 template <std::size_t Count>
@@ -126,6 +149,27 @@ Ref preload(Arguments args) {
   return share(Py_None);
 }
 
+Ref plan_model(Arguments args) {
+  const auto [config, tp, dtype, kv_dtype, head_dim, kv_heads, rope_dim, index_dim, norm, neox] = unpack<10>(args);
+  if (neox != Py_None && neox != Py_True && neox != Py_False) raise(PyExc_TypeError, "neox must be a bool or None");
+  const auto given = [](PyObject* object, auto convert) {
+    return object != Py_None ? std::optional(convert(object)) : std::nullopt;
+  };
+  const auto to_dtype = [](PyObject* name) { return parse_dtype(to_text(name)); };
+  return wrap(
+      kjit::plan_model(to_text(config), {.tp = to_integer(tp),
+                                         .dtype = given(dtype, to_dtype),
+                                         .kv_dtype = given(kv_dtype, to_dtype),
+                                         .head_dim = given(head_dim, to_integer),
+                                         .kv_heads = given(kv_heads, to_integer),
+                                         .rope_dim = given(rope_dim, to_integer),
+                                         .index_dim = given(index_dim, to_integer),
+                                         .norm = given(norm, [](PyObject* word) { return std::string(to_text(word)); }),
+                                         .neox = given(neox, [](PyObject* flag) { return flag == Py_True; })}));
+}
+
+Ref plan_manifest(Arguments args) { return wrap(kjit::plan_manifest(to_text(unpack<1>(args)[0]))); }
+
 Ref stats(Arguments args) {
   unpack<0>(args);
   const Stats now = runtime().stats();
@@ -136,7 +180,7 @@ Ref stats(Arguments args) {
 
 }  // namespace
 
-const Spec& to_spec(PyObject* capsule) { return *static_cast<const Spec*>(unwrap(capsule, kSpecCapsule)); }
+const Spec& to_spec(PyObject* capsule) { return static_cast<const HeldSpec*>(unwrap(capsule, kSpecCapsule))->spec; }
 
 std::vector<PyMethodDef> template_methods() {
   return {method<add_template>("add_template"),
@@ -146,6 +190,8 @@ std::vector<PyMethodDef> template_methods() {
           method<refusal>("refusal"),
           method<prewarm>("prewarm"),
           method<preload>("preload"),
+          method<plan_model>("plan_model"),
+          method<plan_manifest>("plan_manifest"),
           method<stats>("stats"),
           method<launch>("launch")};
 }

@@ -24,3 +24,10 @@ function(kjit_add_fuzzer name)
 endfunction()
 
 kjit_add_fuzzer(entry cache/entry.cpp base/digest.cpp base/files.cpp base/format.cpp)
+
+# Both readers need the built-ins, whose host code brings in the whole runtime. That part comes uninstrumented.
+kjit_add_fuzzer(config plan/*.cpp base/strings.cpp)
+kjit_add_fuzzer(manifest plan/manifest.cpp plan/plan.cpp spec/manifest.cpp spec/param.cpp spec/template.cpp
+  spec/placeholders.cpp spec/target.cpp base/strings.cpp)
+target_link_libraries(kjit_fuzz_config PRIVATE kjit_core nlohmann_json::nlohmann_json)
+target_link_libraries(kjit_fuzz_manifest PRIVATE kjit_core)

@@ -29,6 +29,7 @@ from ._ops import (
     topk_transform_512_v2,
 )
 from ._params import Param, boolean, choice, dtype, integer, pdl
+from ._plans import Plan, plan_manifest, plan_model
 from ._runtime import Prewarmed, Stats, preload, prewarm, stats
 from ._templates import Specialization, Template, builtin, load_jit
 from ._torch import register_torch_ops
@@ -43,6 +44,7 @@ __all__ = [
     "IoError",
     "NotCachedError",
     "Param",
+    "Plan",
     "Prewarmed",
     "Specialization",
     "Stats",
@@ -63,6 +65,8 @@ __all__ = [
     "integer",
     "load_jit",
     "pdl",
+    "plan_manifest",
+    "plan_model",
     "plan_topk_v2",
     "preload",
     "prewarm",

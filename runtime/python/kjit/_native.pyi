@@ -28,6 +28,20 @@ def prewarm(
     specs: list[object], archs: list[str | int], jobs: int, /
 ) -> list[tuple[str, str, Literal["compiled", "cached", "failed"], str, float]]: ...
 def preload(specs: list[object], device: int | None, /) -> None: ...
+def plan_model(
+    config: bytes,
+    tp: int,
+    dtype: str | None,
+    kv_dtype: str | None,
+    head_dim: int | None,
+    kv_heads: int | None,
+    rope_dim: int | None,
+    index_dim: int | None,
+    norm: str | None,
+    neox: bool | None,
+    /,
+) -> tuple[list[object], list[str], list[str]]: ...
+def plan_manifest(manifest: bytes, /) -> tuple[list[object], list[str], list[str]]: ...
 def stats() -> Stats: ...
 def launch(
     spec: object,
