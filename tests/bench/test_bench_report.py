@@ -1,6 +1,7 @@
 """Results files, and the tables and chart made from them."""
 
 import json
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -14,8 +15,8 @@ def cell(case, section="kernel", **contenders):
     return {"op": "store", "section": section, "group": "grid", "case": case, "results": found}
 
 
-def write(path, *cells, gpu="H100"):
-    results.save({"environment": {"gpu": gpu}, "cells": list(cells)}, path)
+def write(path, *cells, gpu="H100", **environment):
+    results.save({"environment": {"gpu": gpu, **environment}, "cells": list(cells)}, path)
     return str(path)
 
 
@@ -66,6 +67,37 @@ def test_runs_on_different_cards_are_not_merged(tmp_path, capsys):
     paths = [write(tmp_path / f"{gpu}.json", cell("a", kjit=1), gpu=gpu) for gpu in ("A100", "H100")]
     assert main(["tables", *paths]) == 2
     assert "different cards: A100 and H100" in capsys.readouterr().err
+
+
+@pytest.fixture
+def two_releases(tmp_path):
+    old = [cell("a", kjit=2, sglang={"us": 6, "wrong": 9}), cell("a", "host", kjit=4, sglang=14)]
+    new = [cell("a", kjit=4, sglang=5), cell("a", "host", kjit=5, sglang=6)]
+    new.append({**cell("b", kjit=1, sglang=2), "group": "wide"})
+    return [write(tmp_path / "old.json", *old, SGLang="0.5"), write(tmp_path / "new.json", *new, SGLang="1.0")]
+
+
+def test_two_versions_of_sglang_get_columns_of_their_own(two_releases, capsys):
+    assert main(["tables", "--summary", *two_releases]) == 0
+    printed = capsys.readouterr().out
+    assert "| cells (0.5) | vs sglang (0.5) | worst (0.5) | cells (1.0) | vs sglang (1.0) | worst (1.0) |" in printed
+    assert "| store | grid | 1 | 3.00x | 3.00x at a | 1 | 1.25x | 1.25x at a |" in printed
+    assert "| store | wide | - | - | - | 1 | 2.00x | 2.00x at b |" in printed
+    assert "| store | grid | 4.00 | 14.0 | 3.50x | 5.00 | 6.00 | 1.20x |" in printed
+    assert "- SGLang 0.5, store: sglang gave a wrong output" in printed
+
+
+def test_a_run_is_not_resumed_with_another_version_of_sglang(two_releases):
+    with pytest.raises(ValueError, match=r"different versions of SGLang: 0\.5 and 1\.0"):
+        results.merge([results.load(Path(path)) for path in two_releases])
+
+
+def test_the_chart_has_a_bar_and_a_name_for_each_version_of_sglang(two_releases, tmp_path):
+    pytest.importorskip("matplotlib")
+    chart = tmp_path / "chart.svg"
+    assert main(["chart", *two_releases, "-o", str(chart)]) == 0
+    for text in ("<!-- SGLang 0.5 -->", "<!-- SGLang 1.0 -->", "3.00x", "1.58x"):
+        assert text in chart.read_text()
 
 
 @pytest.mark.parametrize("content", ["{", "[]", json.dumps({"cells": []})])

@@ -49,12 +49,20 @@ def test_a_short_row_must_be_padded():
 
 
 @pytest.mark.parametrize(
-    "shape", [*({"scores": name} for name in scores.GENERATORS), {"ragged": True}, {"width": 4096}]
+    "shape", [*({"scores": name} for name in scores.GENERATORS), {"ragged": True}, {"skewed": True}, {"width": 4096}]
 )
 def test_pytorchs_topk_passes_on_every_kind_of_row(shape):
     trial = TopkCase(2, k=128, rows=16, length=500, **shape).trial(CPU)
     assert trial.count_wrong(trial.launches(PLAIN)[0], PLAIN) == 0
     assert trial.count_wrong(lambda: None, PLAIN) == 16 * 128
+
+
+def test_a_skewed_batch_has_one_long_row_and_only_that_is_counted_as_read():
+    trial = TopkCase(2, k=8, rows=16, length=50000, skewed=True).trial(CPU)
+    *rest, longest = sorted(trial.lengths.tolist())
+    assert longest == 50000
+    assert 1 <= rest[0] < rest[-1] <= 4096
+    assert trial.read_bytes == 4 * (longest + sum(rest))
 
 
 def test_relu_rows_have_fewer_positives_than_k():

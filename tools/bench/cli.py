@@ -10,8 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from . import report, results, summary
-from .libraries import CACHE_VARIABLES
+from . import libraries, report, results, summary
 from .results import CONTENDERS, SECTIONS, SGLANG, Run
 
 if TYPE_CHECKING:
@@ -37,7 +36,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--sglang-cache", type=Path, metavar="DIR", help="where SGLang keeps its built modules")
 
     files = argparse.ArgumentParser(add_help=False)
-    files.add_argument("files", nargs="+", type=Path, help="results; later files' cells win")
+    files.add_argument("files", nargs="+", type=Path, help="results; for one SGLang, later files' cells win")
 
     parser = argparse.ArgumentParser(
         prog="bench", description="Times kjit beside SGLang, plain PyTorch and the card's limit."
@@ -76,7 +75,7 @@ def _runner(args: argparse.Namespace) -> "Runner":
     if not torch.cuda.is_available():
         raise ValueError("measuring needs a GPU, and PyTorch finds none")
     if args.sglang_cache:
-        os.environ[CACHE_VARIABLES[SGLANG]] = str(args.sglang_cache.resolve())
+        libraries.set_cache(SGLANG, str(args.sglang_cache.resolve()))
     torch.manual_seed(0)
     return Runner(selection, Budget())
 
@@ -92,7 +91,7 @@ def _run(args: argparse.Namespace) -> int:
         log("a fault took CUDA down; resuming in a new process")
         left = f"--time-limit={deadline - time.monotonic()}"
         os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:], "--resume", left])
-    print(report.render(run, markdown=False, with_cells=False))
+    print(report.render([run], markdown=False, with_cells=False))
     return int(summary.kjit_failed(run["cells"]))
 
 
@@ -103,8 +102,8 @@ def _build(args: argparse.Namespace) -> int:
     return int(bool(failures))
 
 
-def _merged(args: argparse.Namespace) -> Run:
-    return results.merge([results.load(path) for path in args.files])
+def _merged(args: argparse.Namespace) -> list[Run]:
+    return results.merge_by_release([results.load(path) for path in args.files])
 
 
 def _tables(args: argparse.Namespace) -> int:

@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.metadata
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -10,7 +11,8 @@ from typing import Any
 from . import sglang_loader
 from .results import KJIT, SGLANG, SGLANG_FAST, TORCH
 
-CACHE_VARIABLES = {KJIT: "KJIT_CACHE_DIR", SGLANG: "SGLANG_JIT_CACHE_DIR"}
+# SGLang 1.0 reads the first of its two, and 0.5 the second.
+_CACHE_VARIABLES = {KJIT: ["KJIT_CACHE_DIR"], SGLANG: ["SGLANG_JIT_CACHE_DIR", "TVM_FFI_CACHE_DIR"]}
 
 
 class UnsupportedError(Exception):
@@ -43,6 +45,11 @@ def load(name: str) -> Library:
     if name == TORCH:
         return Library(name, None)
     raise ValueError(f"{name} is not a library")
+
+
+def set_cache(name: str, directory: str) -> None:
+    """Has a contender keep its builds there, in this process and its children."""
+    os.environ.update(dict.fromkeys(_CACHE_VARIABLES[name], directory))
 
 
 def version(distribution: str) -> str:

@@ -1,9 +1,9 @@
 """Tables of results, as text or Markdown."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from .results import CONTENDERS, KJIT, LIMIT, PEERS, SECTIONS, SGLANG, SGLANG_FAST, Cell, Run
+from .results import CONTENDERS, KJIT, LIMIT, PEERS, SECTIONS, SGLANG, SGLANG_FAST, Cell, Run, release
 from .summary import compare, grouped, ratio
 
 _KERNEL_SECTIONS = ("kernel", "behind")
@@ -130,6 +130,28 @@ def overview_tables(cells: Sequence[Cell]) -> list[Table]:
     return tables
 
 
+def _joined(tables: dict[str, Table]) -> Table:
+    """Tables of one title as one, their columns marked with their keys and their rows matched by name."""
+    first = next(iter(tables.values()))
+    labels, header = first.labels, first.header[: first.labels]
+    rows = {tuple(row[:labels]): row[:labels] for table in tables.values() for row in table.rows}
+    for version, table in tables.items():
+        header += [f"{name} ({version})" for name in table.header[labels:]]
+        own = {tuple(row[:labels]): row[labels:] for row in table.rows}
+        for name, row in rows.items():
+            row.extend(own.get(name, ["-"] * (len(table.header) - labels)))
+    return Table(first.title, header, list(rows.values()), labels)
+
+
+def _side_by_side(runs: Sequence[Run]) -> list[Table]:
+    """The overview with a set of columns for each version of SGLang. kjit's times are each run's own."""
+    by_title: dict[str, dict[str, Table]] = {}
+    for run in runs:
+        for table in overview_tables(run["cells"]):
+            by_title.setdefault(table.title, {})[release(run)] = table
+    return [_joined(tables) for tables in by_title.values()]
+
+
 def notes(cells: Sequence[Cell]) -> list[str]:
     """A line for each distinct error, refusal or wrong output, with the first case to show it."""
     places: dict[tuple[str, str, str], list[str]] = {}
@@ -155,13 +177,19 @@ def describe(run: Run) -> str:
     return ", ".join(value if name == "gpu" else f"{name} {value}" for name, value in run["environment"].items())
 
 
-def render(run: Run, markdown: bool, with_cells: bool) -> str:
-    cells = run["cells"]
-    tables = overview_tables(cells) + (kernel_tables(cells) if with_cells else [])
+def render(runs: Sequence[Run], markdown: bool, with_cells: bool) -> str:
+    """`runs` has one run for each version of SGLang."""
+    tables = _side_by_side(runs) if runs[1:] else overview_tables(runs[0]["cells"])
+    remarks: list[str] = []
+    for run in runs:
+        mark = f"SGLang {release(run)}, " if runs[1:] else ""
+        if with_cells:
+            tables += [replace(table, title=mark + table.title) for table in kernel_tables(run["cells"])]
+        remarks += [f"- {mark}{note}" for note in notes(run["cells"])]
     return "\n".join(
         [
-            describe(run) + ("\n" if markdown else ""),
+            *(describe(run) + ("\n" if markdown else "") for run in runs),
             *(table.markdown() if markdown else table.text() for table in tables),
-            *(f"- {note}" for note in notes(cells)),
+            *remarks,
         ]
     )

@@ -5,7 +5,7 @@ the two sides of a ratio always come from the same run.
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TypedDict
 
@@ -67,11 +67,27 @@ def load(path: Path) -> Run:
         raise ValueError(f"{path} is not a results file of this benchmark") from error
 
 
+def release(run: Run) -> str:
+    """The version of SGLang that the run loaded, or "" if it loaded none."""
+    return run["environment"].get("SGLang", "")
+
+
+def _require_one(what: str, values: Iterable[str]) -> None:
+    if len(distinct := sorted(set(values) - {""})) > 1:
+        raise ValueError(f"can't merge runs on different {what}: {' and '.join(distinct)}")
+
+
+def merge_by_release(runs: Sequence[Run]) -> list[Run]:
+    """A merged run for each version of SGLang, in the order given. A run without SGLang joins them all."""
+    _require_one("cards", (run["environment"]["gpu"] for run in runs))
+    releases = list(dict.fromkeys(filter(None, map(release, runs)))) or [""]
+    return [merge([run for run in runs if release(run) in (wanted, "")]) for wanted in releases]
+
+
 def merge(runs: Sequence[Run]) -> Run:
     """Joins runs on the same card model. Of two measurements of a cell, the later run's stays."""
-    cards = sorted({run["environment"]["gpu"] for run in runs})
-    if len(cards) > 1:
-        raise ValueError(f"can't merge runs on different cards: {' and '.join(cards)}")
+    _require_one("cards", (run["environment"]["gpu"] for run in runs))
+    _require_one("versions of SGLang", map(release, runs))
     environment = {name: value for run in runs for name, value in run["environment"].items()}
     cells = {key(cell): cell for run in runs for cell in run["cells"]}
     return Run(environment=environment, cells=list(cells.values()))

@@ -22,7 +22,7 @@ from pathlib import Path
 import torch
 
 from . import libraries
-from .libraries import CACHE_VARIABLES, Library
+from .libraries import Library
 from .measure import attempt
 from .ops.store_cache import StoreCase
 from .results import KJIT, SGLANG, Cell, Result
@@ -59,7 +59,7 @@ def _first_call(trial: Trial, library: Library, cold: bool) -> Result:
 
 def _serve(job: _Job, parent: Connection) -> None:
     if job.empty_cache:
-        os.environ[CACHE_VARIABLES[job.library]] = job.empty_cache
+        libraries.set_cache(job.library, job.empty_cache)
         os.environ.pop("KJIT_CACHE_READ_DIRS", None)
     else:
         os.environ["SGLANG_CRASH_ON_JIT_COMPILE"] = "1"

@@ -16,6 +16,7 @@ from .scores import GENERATORS
 PAGE_SIZE = 64
 
 _WIDE = 262144
+_SHORT = 4096
 _PAST_THE_END = 1e30  # would be picked by a kernel that read it
 
 
@@ -41,6 +42,7 @@ class TopkCase(Case):
     length: int
     scores: str = "normal"  # a key of GENERATORS
     ragged: bool = False  # lengths are uniform from 1 to `length`
+    skewed: bool = False  # one row has `length`, and the rest are uniform from 1 to _SHORT
     width: int = 0  # of the buffer, if more than `length`
 
     @property
@@ -60,10 +62,13 @@ class TopkTrial(Trial):
         device, rows, width = budget.device, case.rows, max(case.width, case.length)
         shortest = 1 if case.ragged else case.length
         self.lengths = torch.randint(shortest, case.length + 1, (rows,), dtype=torch.int32, device=device)
+        if case.skewed:
+            self.lengths.random_(1, min(_SHORT, case.length) + 1)
+            self.lengths[rows * 2 // 3] = case.length
         self.read_bytes = 4 * int(self.lengths.sum())
         sets = budget.sets(self.read_bytes, held_bytes=4 * rows * width)
         self.scores = GENERATORS[case.scores]((sets, rows, case.length), case.k, device)
-        if case.ragged:
+        if case.ragged or case.skewed:
             self.scores.masked_fill_(~_within(self.lengths, case.length), _PAST_THE_END)
         if width > case.length:
             self.scores = torch.nn.functional.pad(self.scores, (0, width - case.length), value=_PAST_THE_END)
@@ -127,6 +132,7 @@ def _groups(version: int, large_k: int) -> dict[str, Sequence[Case]]:
     case = partial(TopkCase, version)
     hard = [(large_k, 128, _WIDE), (512, 4, _WIDE), (large_k, 32, 65536), (512, 128, 4096)]
     short = [(512, 1, 4096), (512, 32, 1024), (large_k, 8, 16384), (large_k, 128, 4096)]
+    skewed = [(512, 32, _WIDE), (large_k, 128, _WIDE), (large_k, 64, 65536), (512, 256, 131072)]
     between = [(512, 3, 10000), (1024, 16, 32768), (large_k, 64, 100000), (1024, 200, 24000)]
     return {
         "grid": [
@@ -137,6 +143,7 @@ def _groups(version: int, large_k: int) -> dict[str, Sequence[Case]]:
         ],
         **{scores: [case(*shape, scores=scores) for shape in hard] for scores in ("ramp", "runs", "relu", "uniform")},
         "ragged": [case(*shape, ragged=True) for shape in hard],
+        "skewed": [case(*shape, skewed=True) for shape in skewed],
         "wide": [case(*shape, width=_WIDE) for shape in short],
         "between": [case(*shape) for shape in (*between, (1024, 256, 8192), (512, 48, 131072))],
     }
