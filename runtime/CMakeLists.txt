@@ -9,12 +9,18 @@ add_custom_command(
 file(GLOB sources CONFIGURE_DEPENDS base/*.cpp spec/*.cpp cache/*.cpp compile/*.cpp driver/*.cpp engine/*.cpp ops/*.cpp
   plan/*.cpp capi/*.cpp)
 
+file(GLOB op_sources ops/*.cpp)
+
 # The whole runtime with its internals visible, for the shared library, the worker and the tests.
 add_library(kjit_core STATIC ${sources} embedded_kernels.cpp)
 target_include_directories(kjit_core PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/runtime ${PROJECT_SOURCE_DIR})
 target_compile_definitions(kjit_core PUBLIC KJIT_VERSION="${PROJECT_VERSION}")
 # Lets calls between exported functions be inlined, and bound without the PLT.
 target_compile_options(kjit_core PRIVATE -fno-semantic-interposition)
+# Tuned for no chip, GCC clears a launch's small structs with `rep stos`, which is slow to start. Any x86-64 runs the result.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  set_source_files_properties(spec/template.cpp ${op_sources} PROPERTIES COMPILE_OPTIONS -mtune=skylake)
+endif()
 target_link_libraries(kjit_core
   PUBLIC kjit_options fmt::fmt-header-only CudaHeaders::headers Threads::Threads ${CMAKE_DL_LIBS}
   PRIVATE kjit_spdlog xxHash::headers nlohmann_json::nlohmann_json)

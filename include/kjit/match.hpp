@@ -46,13 +46,13 @@ class KJIT_API Match {
 
   Match(const char* op, const char* name, const Tensor& tensor) : op_(op), name_(name), tensor_(&tensor) {}
 
-  const Match& shape(Pattern pattern) const {
+  [[gnu::always_inline]] const Match& shape(Pattern pattern) const {
     if (tensor_->rank != pattern.size() || !bind(pattern, tensor_->shape.data())) fail_shape(pattern, false);
     return *this;
   }
 
   /// A matrix with contiguous rows. `[count, heads, dim]` counts as one of width `heads * dim`.
-  const Match& rows(Dim count, Dim width) const {
+  [[gnu::always_inline]] const Match& rows(Dim count, Dim width) const {
     const Tensor& t = *tensor_;
     const bool heads = t.rank == 3;
     const std::array<std::int64_t, 2> sizes{t.shape[0], heads ? t.shape[1] * t.shape[2] : t.shape[1]};
@@ -73,8 +73,9 @@ class KJIT_API Match {
   const Match& writable() const {
     const Tensor& t = *tensor_;
     std::int64_t span = 1;
-    for (std::size_t dim = t.rank; dim-- > 0;) {
-      if (t.shape[dim] <= 1) continue;
+#pragma GCC unroll 4
+    for (std::size_t dim = Tensor::kMaxRank; dim-- > 0;) {
+      if (dim >= t.rank || t.shape[dim] <= 1) continue;
       if (t.strides[dim] < span) return writable_in_any_order();
       span += t.strides[dim] * (t.shape[dim] - 1);
     }
@@ -92,12 +93,15 @@ class KJIT_API Match {
   }
 
  private:
-  bool bind(Pattern pattern, const std::int64_t* sizes) const {
+  // Inlined and unrolled, a pattern is a few comparisons.
+  [[gnu::always_inline]] bool bind(Pattern pattern, const std::int64_t* sizes) const {
     const std::int64_t* size = sizes;
+#pragma GCC unroll 4
     for (const Dim& dim : pattern) {
       if (*size < 0 || (dim.size >= 0 && dim.size != *size)) return false;
       ++size;
     }
+#pragma GCC unroll 4
     for (const Dim& dim : pattern) {
       if (dim.extent != nullptr && dim.extent->size < 0) *dim.extent = {*sizes, name_};
       if (dim.extent != nullptr && dim.extent->size != *sizes) return false;  // One extent twice in a pattern.
@@ -107,9 +111,9 @@ class KJIT_API Match {
   }
 
   const Match& writable_in_any_order() const;
-  [[noreturn]] void fail_shape(Pattern pattern, bool heads_flattened) const;
-  [[noreturn]] void fail_strides(const char* expected) const;
-  [[noreturn]] void fail_dtype(std::initializer_list<DType> allowed, const char* source) const;
+  [[noreturn, gnu::cold]] void fail_shape(Pattern pattern, bool heads_flattened) const;
+  [[noreturn, gnu::cold]] void fail_strides(const char* expected) const;
+  [[noreturn, gnu::cold]] void fail_dtype(std::initializer_list<DType> allowed, const char* source) const;
 
   const char* op_;
   const char* name_;
@@ -138,10 +142,10 @@ class KJIT_API Matcher {
   int device() const { return device_; }
 
   /// Throws "op: problem", for the checks that no pattern states.
-  [[noreturn]] void fail(const std::string& problem) const;
+  [[noreturn, gnu::cold]] void fail(const std::string& problem) const;
 
  private:
-  [[noreturn]] void fail_memory(const char* name, const Tensor& tensor) const;
+  [[noreturn, gnu::cold]] void fail_memory(const char* name, const Tensor& tensor) const;
 
   const char* op_;
   const char* first_ = nullptr;

@@ -61,9 +61,14 @@ class InsertOnlyTable {
     return buckets_[hash >> static_cast<unsigned>(64 - std::countr_zero(kBuckets))];
   }
 
+  /// The lists are a few words long, and std::equal would call memcmp.
+  static bool equal(std::span<const std::int64_t> left, std::span<const std::int64_t> right) {
+    return std::ranges::equal(left, right, [](std::int64_t a, std::int64_t b) { return a == b; });
+  }
+
   static Value* search(Node* node, const TableKey& key) {
     for (; node != nullptr; node = node->next) {
-      if (node->first == key.first && node->second == key.second && std::ranges::equal(node->rest, key.rest)) {
+      if (node->first == key.first && node->second == key.second && equal(node->rest, key.rest)) {
         return &node->value;
       }
     }

@@ -40,6 +40,7 @@ bool is_one(const Dim3& dim) { return dim.x == 1 && dim.y == 1 && dim.z == 1; }
 /// Whether the driver's 32-bit fields can hold the launch. It checks the device's limits itself.
 bool is_representable(const Launch& config) {
   std::uint64_t bits = config.shared_bytes;
+#pragma GCC unroll 3
   for (const Dim3* dim : {&config.grid, &config.block, &config.cluster}) {
     bits |=
         static_cast<std::uint64_t>(dim->x) | static_cast<std::uint64_t>(dim->y) | static_cast<std::uint64_t>(dim->z);
@@ -82,7 +83,7 @@ class DriverLaunch {
     return attribute.value;
   }
 
-  std::array<CUlaunchAttribute, 2> attributes_{};
+  std::array<CUlaunchAttribute, 2> attributes_;  // NOLINT(*-member-init): the driver reads only what `add` sets.
   CUlaunchConfig config_;
 };
 

@@ -50,7 +50,8 @@ class Alignment {
 };
 
 /// Checks an int32 or int64 vector of any stride.
-inline kernels::IndexList index_list(Matcher& match, const char* name, const Tensor& tensor, Extent& count) {
+[[gnu::always_inline]] inline kernels::IndexList index_list(Matcher& match, const char* name, const Tensor& tensor,
+                                                            Extent& count) {
   match(name, tensor).shape({count}).dtype({int32, int64});
   return {.data = static_cast<const char*>(tensor.data),
           .stride = tensor.stride_bytes(0),
@@ -58,8 +59,9 @@ inline kernels::IndexList index_list(Matcher& match, const char* name, const Ten
 }
 
 /// Checks the slots and their bound against the row counts of the caches that they address.
-inline kernels::Slots slots_of(Matcher& match, const Tensor& indices, Extent& tokens, const SlotOptions& options,
-                               std::initializer_list<std::int64_t> cache_rows) {
+[[gnu::always_inline]] inline kernels::Slots slots_of(Matcher& match, const Tensor& indices, Extent& tokens,
+                                                      const SlotOptions& options,
+                                                      std::initializer_list<std::int64_t> cache_rows) {
   const std::int64_t rows = std::min(cache_rows);
   if (options.size_limit > rows) {
     match.fail("size_limit is " + std::to_string(options.size_limit) + ", expected at most the caches' " +
@@ -72,8 +74,8 @@ inline kernels::Slots slots_of(Matcher& match, const Tensor& indices, Extent& to
 }
 
 /// For a size that the caller may state although the tensors tell it. 0 states nothing.
-inline void check_stated(const Matcher& match, const char* name, std::int64_t stated, const char* tensor,
-                         std::int64_t found) {
+[[gnu::always_inline]] inline void check_stated(const Matcher& match, const char* name, std::int64_t stated,
+                                                const char* tensor, std::int64_t found) {
   if (stated == 0 || stated == found) return;
   match.fail(std::string(name) + " is " + std::to_string(stated) + ", expected " + std::to_string(found) +
              " to match " + tensor);

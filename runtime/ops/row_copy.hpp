@@ -12,8 +12,9 @@ namespace kjit::ops {
 constexpr std::int64_t kMaxRowBytes = std::int64_t{1} << 30U;
 
 /// Checks a batch of rows against its cache. `width` counts elements.
-inline kernels::RowCopy row_copy(Matcher& match, const char* name, const Tensor& rows, const char* cache_name,
-                                 const Tensor& cache, Extent& tokens, Extent& width) {
+[[gnu::always_inline]] inline kernels::RowCopy row_copy(Matcher& match, const char* name, const Tensor& rows,
+                                                        const char* cache_name, const Tensor& cache, Extent& tokens,
+                                                        Extent& width) {
   match(name, rows).rows(tokens, width);
   match(cache_name, cache).rows(kAnySize, width).dtype_of(name, rows).writable();
   return {.source = static_cast<const char*>(rows.data),
