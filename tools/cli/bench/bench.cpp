@@ -14,7 +14,8 @@ namespace {
 
 std::vector<OpBench> all_ops() {
   return {
-      store_cache_bench(),
+      store_cache_bench(),       store_kv_index_bench(), qknorm_rope_bench(),
+      qknorm_rope_store_bench(), topk_bench(1),          topk_bench(2),
   };
 }
 
@@ -44,7 +45,7 @@ OpResult measure(const OpBench& op, Meter& meter) {
   for (const BenchCase& each : op.cases) {
     attempt(each.label, [&] { result.cases.push_back({each.label, each.run(meter)}); });
   }
-  attempt("host call", [&] { result.host = op.host_cost(meter); });
+  if (op.host_cost) attempt("host call", [&] { result.host = op.host_cost(meter); });
   attempt("start-up", [&] { result.startup = Meter::startup(ops::builtin(op.kernel).parse(op.typical)); });
   return result;
 }

@@ -26,13 +26,15 @@ constexpr int kCallsPerBatch = 64;
 constexpr int kBatchPairs = 1001;
 constexpr int kWarmUpPairs = 50;
 
-constexpr int kColdBuilds = 5;
+constexpr std::size_t kMaxColdBuilds = 5;
+constexpr Seconds kColdBuildBudget{0.5};  // No further build starts after this.
 constexpr int kDiskHits = 21;
 
-enum Helper : std::uint8_t { kRandomize, kCopy, kCountWrong };
+enum Helper : std::uint8_t { kRandomize, kCopy, kInvert, kRead, kCountWrong };
 constexpr int kHelperBlock = 256;
 constexpr std::int64_t kVectorBytes = 16;
 constexpr std::int64_t kWordBytes = 4;
+constexpr std::int64_t kReadsPerThread = 4;  // As in `read_all`.
 
 // The data stays on the GPU: carrying gigabytes to and fro would take longer than all the timing.
 constexpr const char* kHelperSource = R"(
@@ -54,6 +56,30 @@ __global__ void copy(Vector* target, const Vector* source, long count) {
   if (index < count) target[index] = source[index];
 }
 
+__global__ void invert(Vector* data, long count) {
+  const long index = thread_index();
+  if (index >= count) return;
+  Vector vector = data[index];
+  for (unsigned& word : vector.words) word = ~word;
+  data[index] = vector;
+}
+
+// Four loads in flight for each thread. Each block takes one contiguous tile.
+__global__ void read_all(const Vector* data, long count, unsigned* sink) {
+  const long first = 4L * blockIdx.x * blockDim.x + threadIdx.x;
+  Vector loaded[4] = {};
+#pragma unroll
+  for (int step = 0; step < 4; ++step) {
+    if (first + step * blockDim.x < count) loaded[step] = data[first + step * blockDim.x];
+  }
+  unsigned sum = 0;
+#pragma unroll
+  for (int step = 0; step < 4; ++step) {
+    for (const unsigned word : loaded[step].words) sum += word;
+  }
+  if (sum == 1) *sink = sum;  // Next to never, but the compiler must keep the loads.
+}
+
 // token_of[slot] is the row that the slot should hold, or negative if it should hold zeros.
 __global__ void count_wrong(const unsigned* cache, long count, const unsigned* rows, long width, const int* token_of,
                             unsigned* wrong) {
@@ -65,8 +91,9 @@ __global__ void count_wrong(const unsigned* cache, long count, const unsigned* r
 )";
 
 Kernel load_helpers(Runtime& runtime) {
-  return runtime.kernel(runtime.add(
-      {.name = "bench_helpers", .source = kHelperSource, .entries = {"randomize", "copy", "count_wrong"}})());
+  return runtime.kernel(runtime.add({.name = "bench_helpers",
+                                     .source = kHelperSource,
+                                     .entries = {"randomize", "copy", "invert", "read_all", "count_wrong"}})());
 }
 
 constexpr std::int64_t ceil_div(std::int64_t count, std::int64_t step) { return (count + step - 1) / step; }
@@ -169,6 +196,24 @@ Seconds Meter::copy_time(const gpu::Buffer& inputs, std::int64_t sets) {
   return std::min(launch_time(sets, by_driver), launch_time(sets, by_kernel));
 }
 
+Seconds Meter::in_place_time(const gpu::Buffer& inputs, std::int64_t sets) {
+  const std::int64_t bytes = static_cast<std::int64_t>(inputs.size()) / sets;
+  const std::int64_t vectors = bytes / kVectorBytes;
+  return launch_time(sets, [&](std::int64_t set) {
+    helpers_.entry(kInvert).launch(one_thread_each(vectors, rig_.stream), inputs.data() + set * bytes, vectors);
+  });
+}
+
+Seconds Meter::read_time(const gpu::Buffer& inputs, std::int64_t sets) {
+  const gpu::Buffer sink = buffer(kWordBytes);
+  const std::int64_t bytes = static_cast<std::int64_t>(inputs.size()) / sets;
+  const std::int64_t vectors = bytes / kVectorBytes;
+  const Launch launch = one_thread_each(ceil_div(vectors, kReadsPerThread), rig_.stream);
+  return launch_time(sets, [&](std::int64_t set) {
+    helpers_.entry(kRead).launch(launch, inputs.data() + set * bytes, vectors, sink.data());
+  });
+}
+
 HostCost Meter::host_cost(const std::function<void()>& op, const std::function<void()>& bare) const {
   const auto batch = [&](const std::function<void()>& call) {
     rig_.stream.synchronize();
@@ -216,11 +261,12 @@ Startup Meter::startup(const Spec& spec) {
     return result;
   };
 
-  std::vector<Seconds> cold_builds;
-  cold_builds.reserve(kColdBuilds);
-  for (int index = 1; index < kColdBuilds; ++index) cold_builds.push_back(load(ScratchDirectory().config(), 1).time);
   const ScratchDirectory cache;
-  cold_builds.push_back(load(cache.config(), 1).time);
+  const auto deadline = Clock::now() + kColdBuildBudget;
+  std::vector<Seconds> cold_builds{load(cache.config(), 1).time};
+  while (cold_builds.size() < kMaxColdBuilds && Clock::now() < deadline) {
+    cold_builds.push_back(load(ScratchDirectory().config(), 1).time);
+  }
 
   std::vector<Seconds> disk_hits;
   std::vector<Seconds> driver_loads;

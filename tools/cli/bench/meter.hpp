@@ -68,6 +68,10 @@ class Meter {
   Seconds launch_time(std::int64_t sets, const LaunchSet& launch);
   /// The same for a contiguous copy of each set, by the driver or by a kernel, whichever is faster at this size.
   Seconds copy_time(const gpu::Buffer& inputs, std::int64_t sets);
+  /// For a kernel that reads each set and writes it back changed.
+  Seconds in_place_time(const gpu::Buffer& inputs, std::int64_t sets);
+  /// For a kernel that only reads each set.
+  Seconds read_time(const gpu::Buffer& inputs, std::int64_t sets);
 
   HostCost host_cost(const std::function<void()>& op, const std::function<void()>& bare) const;
   static Startup startup(const Spec& spec);

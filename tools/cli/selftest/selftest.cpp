@@ -2,9 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <exception>
-#include <stdexcept>
 
 #include "cli/commands.hpp"
 #include "cli/json.hpp"
@@ -12,10 +10,16 @@
 namespace kjit::cli {
 namespace {
 
-std::vector<OpChecks> all_ops() {
-  return {
-      store_cache_checks(),
-  };
+/// Builds in parallel what the checks would build one by one.
+void preload(Rig& rig, const std::vector<OpChecks>& ops) {
+  std::vector<Spec> specs;
+  for (const OpChecks& op : ops) {
+    for (const Check& check : op.checks) specs.push_back(check.spec);
+  }
+  try {
+    rig.runtime.preload(specs);
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the checks that need that kernel fail with the same error.
+  }
 }
 
 /// Empty for a pass.
@@ -30,33 +34,11 @@ std::string failure_of(const Check& check, Rig& rig) {
 
 }  // namespace
 
-Bytes random_bytes(Rig& rig, std::int64_t count) {
-  Bytes bytes(static_cast<std::size_t>(count));
-  std::ranges::generate(bytes, [&] { return static_cast<std::uint8_t>(rig.random()); });
-  return bytes;
-}
-
-void dispatch(Rig& rig, bool in_graph, const std::function<void()>& call) {
-  if (in_graph) {
-    gpu::Graph(rig.device, rig.stream, call).replay(rig.stream);  // The driver frees a graph only once it has run.
-  } else {
-    call();
-  }
-  rig.stream.synchronize();
-}
-
-void expect_bytes(std::string_view name, const gpu::Buffer& buffer, const Bytes& expected) {
-  const Bytes found = buffer.download(0, expected.size());
-  const auto [wrong, right] = std::ranges::mismatch(found, expected);
-  if (wrong == found.end()) return;
-  throw std::runtime_error(
-      fmt::format("byte {} of {} is {:#04x}, expected {:#04x}", wrong - found.begin(), name, *wrong, *right));
-}
-
 Exit selftest(const std::string& kernel, Format format) {
-  const std::vector<OpChecks> ops = ops_named(kernel, all_ops(), "self-test");
+  const std::vector<OpChecks> ops = ops_named(kernel, all_checks(), "self-test");
   Rig rig(Config::from_environment());
   if (format == Format::kText) fmt::print("{} ({})\n", rig.gpu.name, rig.gpu.target.name());
+  preload(rig, ops);
 
   Json results = Json::array();
   std::size_t failed = 0;
