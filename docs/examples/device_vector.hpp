@@ -6,6 +6,8 @@
 #include <dlfcn.h>
 
 #include <cstddef>
+#include <iostream>
+#include <kjit/kjit.hpp>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -19,6 +21,16 @@ void call_driver(const char* name, Args... args) {
   if (function == nullptr) throw std::runtime_error(std::string("cannot find the CUDA driver's ") + name);
   const int result = reinterpret_cast<int (*)(Args...)>(function)(args...);
   if (result != 0) throw std::runtime_error(std::string(name) + " failed with " + std::to_string(result));
+}
+
+/// Says why not.
+inline bool has_gpu(kjit::Runtime& runtime) {
+  try {
+    return !runtime.gpus().empty();
+  } catch (const kjit::Error& error) {
+    std::cout << error.what() << '\n';
+    return false;
+  }
 }
 
 /// What cudaSetDevice(0) does.

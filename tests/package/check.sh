@@ -50,11 +50,13 @@ installed() {
   build_example embed
   build_example custom_kernel
   build_example c
+  build_example serving
   expect "256 bytes: yes" -- c/store_from_c
   expect "$prefix/lib/libkjit.so" -- ldd embed/embed
   expect "1 compiled, 0 from the cache" -- embed/embed
   expect "0 compiled, 1 from the cache" -- embed/embed
   expect "dtype=fp32: yes" "width=256 dtype=bf16: yes" "width=100 dtype=bf16: no" -- custom_kernel/custom_kernel
+  expect "2048-byte rows: kjit" "250-byte rows: fallback" "multiple of 4" -- serving/serving
   if grep -qx 'KJIT_BUILD_CLI:BOOL=ON' "$build/CMakeCache.txt"; then
     expect "$prefix/lib/kjit/kjit-worker" -- "$prefix/bin/kjit" doctor
   fi
@@ -62,12 +64,13 @@ installed() {
 
 dispatch() {
   install_and_move
-  for example in embed custom_kernel; do
+  for example in embed custom_kernel serving; do
     build_example $example
     expect -- $example/$example
     [[ $output != *'dispatch was skipped'* ]] || exit 77
     [[ $output == *'Dispatched and verified'* ]] || fail "$example: $output"
   done
+  expect "with 0 modules loaded while serving" -- serving/serving
 }
 
 subdirectory() {

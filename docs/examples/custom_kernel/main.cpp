@@ -17,15 +17,6 @@ namespace {
 constexpr std::int64_t kRows = 4;
 constexpr std::int64_t kWidth = 256;
 
-bool has_gpu(kjit::Runtime& runtime) {
-  try {
-    return !runtime.gpus().empty();
-  } catch (const kjit::Error& error) {
-    std::cout << error.what() << '\n';
-    return false;
-  }
-}
-
 bool scale_and_verify(kjit::Runtime& runtime, const kjit::Template& scale) {
   std::vector<float> values(kRows * kWidth);
   std::iota(values.begin(), values.end(), 0.0F);
@@ -49,7 +40,7 @@ int main() try {
                  kjit::dtype("dtype").one_of({kjit::fp16, kjit::bf16, kjit::fp32}), kjit::pdl()},
   });
 
-  const bool gpu = has_gpu(runtime);
+  const bool gpu = example::has_gpu(runtime);
   const kjit::Target target = gpu ? runtime.gpus().front().target : kjit::Target{90};
   for (const kjit::Spec& spec : {scale(kWidth, kjit::fp32), scale(kWidth, kjit::bf16), scale(100, kjit::bf16)}) {
     const kjit::Support support = runtime.can_use(spec, target);

@@ -17,15 +17,6 @@ constexpr std::int64_t kSlots = 8;
 constexpr std::int64_t kWidth = 512;
 constexpr std::int64_t kRowBytes = kWidth * sizeof(float);
 
-bool has_gpu(kjit::Runtime& runtime) {
-  try {
-    return !runtime.gpus().empty();
-  } catch (const kjit::Error& error) {
-    std::cout << error.what() << '\n';
-    return false;
-  }
-}
-
 bool store_and_verify(kjit::Runtime& runtime) {
   const std::vector<std::int64_t> slots{5, 0, 2};
   std::vector<float> k(kTokens * kWidth);
@@ -62,7 +53,7 @@ bool store_and_verify(kjit::Runtime& runtime) {
 
 int main() try {
   kjit::Runtime runtime;
-  const bool gpu = has_gpu(runtime);
+  const bool gpu = example::has_gpu(runtime);
   const kjit::Target target = gpu ? runtime.gpus().front().target : kjit::Target{90};
 
   // Neither of these needs a GPU or starts CUDA.
