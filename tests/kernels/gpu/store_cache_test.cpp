@@ -3,34 +3,11 @@
 #include <algorithm>
 #include <vector>
 
+#include "kernels/gpu/huge_cache.hpp"
 #include "kernels/gpu/late_producer.hpp"
 #include "support/catch.hpp"
 
 namespace kjit::testing {
-namespace {
-
-constexpr const char* kCountSource = R"(
-__global__ void count_nonzero(const unsigned char* bytes, unsigned long size, unsigned long long* count) {
-  const unsigned long step = 1UL * gridDim.x * blockDim.x;
-  for (unsigned long at = 1UL * blockIdx.x * blockDim.x + threadIdx.x; at < size; at += step) {
-    if (bytes[at] != 0) atomicAdd(count, 1ULL);
-  }
-}
-)";
-
-/// On the device, since downloading gigabytes would take seconds.
-std::int64_t count_nonzero(const gpu::Buffer& buffer) {
-  Rig& on = rig();
-  static const Template& counter =
-      on.runtime.add({.name = "count_nonzero", .source = kCountSource, .entries = {"count_nonzero"}});
-  gpu::Buffer count(on.device, sizeof(std::int64_t));
-  count.fill(0);
-  on.runtime.kernel(counter()).launch({.grid = 4096, .block = 256, .stream = on.stream}, buffer.data(), buffer.size(),
-                                      count.data());
-  return count.download<std::int64_t>().at(0);
-}
-
-}  // namespace
 
 TEST_CASE("store_cache reaches rows past 4 GiB and changes no others", "[store_cache]") {
   constexpr std::int64_t kRow = 1024;

@@ -156,6 +156,20 @@ void* Arena::locate(const Tensor& view, Sizes index) {
   return &allocation.host.at(static_cast<std::size_t>(offset));
 }
 
+template <class T>
+std::vector<T> download(const Tensor& view) {
+  rig().device.synchronize();
+  std::vector<T> values(static_cast<std::size_t>(span_bytes(view)) / sizeof(T));
+  if (!values.empty()) {
+    rig().device.driver().download(values.data(), std::bit_cast<CUdeviceptr>(view.data), values.size() * sizeof(T));
+  }
+  return values;
+}
+
+template std::vector<std::uint8_t> download(const Tensor&);
+template std::vector<std::uint16_t> download(const Tensor&);
+template std::vector<std::int32_t> download(const Tensor&);
+
 Tensor columns(Tensor matrix, std::int64_t first, std::int64_t count) {
   matrix.data = static_cast<char*>(matrix.data) + first * matrix.stride_bytes(1);
   matrix.shape[1] = count;

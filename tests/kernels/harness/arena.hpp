@@ -65,6 +65,11 @@ class Arena {
   std::vector<Allocation> allocations_;
 };
 
+/// Waits for the device, and gives what it holds from a view's first element to its last, gaps included. It is for
+/// outputs that a reference can judge but not predict: copy them to the arena once they have passed.
+template <class T>
+std::vector<T> download(const Tensor& view);
+
 /// `count` columns of a matrix, as of a fused projection.
 Tensor columns(Tensor matrix, std::int64_t first, std::int64_t count);
 /// `[n, heads * dim]` seen as `[n, heads, dim]`.

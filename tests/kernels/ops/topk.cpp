@@ -1,11 +1,9 @@
 #include "kernels/ops/topk.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <limits>
 #include <numeric>
-#include <span>
 #include <utility>
 
 #include "kernels/harness/parallel.hpp"
@@ -40,15 +38,6 @@ std::string set_errors(Picks expected, Picks found) {
   std::ranges::set_difference(found, expected, std::back_inserter(extra));
   return std::to_string(missing.size()) + " wrong picks, such as " + std::to_string(extra.front()) + ", while " +
          std::to_string(missing.front()) + " is missing";
-}
-
-/// An int32 matrix as the device has it, gaps included.
-Picks download(const Tensor& matrix) {
-  if (matrix.empty()) return {};
-  Picks values(static_cast<std::size_t>((matrix.shape[0] - 1) * matrix.strides[0] + matrix.shape[1]));
-  rig().device.driver().download(values.data(), std::bit_cast<CUdeviceptr>(matrix.data),
-                                 std::span(values).size_bytes());
-  return values;
 }
 
 }  // namespace
@@ -134,10 +123,9 @@ std::string TopkCall::expect_row(std::int64_t row, const std::int32_t* found, co
 }
 
 std::string TopkCall::errors() {
-  rig().device.synchronize();
   const std::int64_t rows = args.scores.shape[0];
-  const Picks found = download(args.out_page_indices);
-  const Picks found_raw = args.out_raw_indices ? download(*args.out_raw_indices) : Picks{};
+  const Picks found = download<std::int32_t>(args.out_page_indices);
+  const Picks found_raw = args.out_raw_indices ? download<std::int32_t>(*args.out_raw_indices) : Picks{};
   std::vector<std::string> problems(static_cast<std::size_t>(rows));
   in_parallel(rows, rows * args.scores.shape[1], [&](std::int64_t row) {
     const std::int64_t start = row * args.out_page_indices.strides[0];

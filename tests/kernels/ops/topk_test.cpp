@@ -143,8 +143,7 @@ TEST_CASE("a plan that chooses its threshold lists the rows above it, and serves
   ops::plan_topk_v2(rig().runtime, {call.args.seq_lens, plan}, rig().stream);
   call.launch();
 
-  std::int32_t threshold = 0;
-  rig().device.driver().download(&threshold, reinterpret_cast<CUdeviceptr>(plan.data), sizeof(threshold));
+  const std::int32_t threshold = download<std::int32_t>(plan).front();
   CHECK(threshold > 0);
   expect_plan(call.arena, call.args.seq_lens, plan, threshold);
   CHECK(call.errors() == "");
