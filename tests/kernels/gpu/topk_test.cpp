@@ -30,7 +30,7 @@ TEST_CASE("top-k is exact on long rows whose sampled scores are unlike the rest"
     return d.normal() + (d.sampled(32 << d.row / 2) ? (d.row % 2 == 0 ? 100.0F : -100.0F) : 0.0F);
   };
   CAPTURE(config.clusters, k);
-  CHECK(topk_errors({.lengths = Lengths(10, 262144), .k = k, .scores = scores}, runtime) == "");
+  CHECK(topk_errors({.lengths = Lengths(10, 524288), .k = k, .scores = scores}, runtime) == "");
 }
 
 TEST_CASE("top-k reads rows that lie more than 4 GiB apart", "[topk]") {

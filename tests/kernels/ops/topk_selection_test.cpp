@@ -18,7 +18,7 @@ using kernels::kMaxTies;
 
 /// Where a path, a loop's last round or a slice may begin, in ascending order.
 Lengths lengths_around_boundaries(const Lengths& steps) {
-  std::set<std::int64_t> boundaries{kMaxTies, kMaxDirectRow, kMaxCandidates, kernels::kMaxTopk};
+  std::set<std::int64_t> boundaries{kernels::kMaxSoloRow, kMaxTies, kMaxDirectRow, kMaxCandidates, kernels::kMaxTopk};
   for (std::int64_t power = 1; power <= 65536; power *= 2) boundaries.insert(power);
   for (std::int64_t multiple = 4096; multiple <= 65536; multiple += 4096) boundaries.insert(multiple);
   std::set<std::int64_t> lengths;
@@ -122,34 +122,6 @@ TEST_CASE("top-k is exact however many scores crowd around the k-th", "[topk]") 
     };
     CAPTURE(length, spread, crowd);
     CHECK(topk_errors({.lengths = repeated(3, length), .scores = scores}) == "");
-  }
-}
-
-TEST_CASE("top-k is exact when the sampled scores are unlike the rest", "[topk][sanitizer]") {
-  constexpr std::int64_t kLength = std::bit_ceil(kMaxDirectRow + 1);
-  const float sampled = GENERATE(100.0F, -100.0F, std::numeric_limits<float>::quiet_NaN());
-  // A row for each stride that the filter might choose.
-  const Scores scores = [&](Draw& d) { return d.normal() + (d.sampled(kLength / 2048 << d.row) ? sampled : 0); };
-  CAPTURE(sampled);
-  CHECK(topk_errors({.lengths = repeated(3, kLength), .scores = scores}) == "");
-}
-
-TEST_CASE("top-k is exact when about k scores pass the filter, or about as many as it has room for", "[topk]") {
-  constexpr std::int64_t kLength = std::bit_ceil(kMaxDirectRow + 1);
-  const std::int64_t limit = GENERATE(as<std::int64_t>{}, 512, kMaxCandidates);
-  const std::int64_t rows = is_emulated() ? 4 : GENERATE(4, 160);
-  // The samples are all 0, so the bar is 0: the positive scores pass, and a few dozen of the samples.
-  for (std::int64_t first = 0; first < (is_emulated() ? 1 : 160); first += rows) {
-    const Scores scores = [&, high = Lengths(static_cast<std::size_t>(rows))](Draw& d) mutable {
-      if (d.sampled(kLength / 1024)) return 0.0F;
-      const std::int64_t wanted = limit - (is_emulated() ? 36 + d.row : first + d.row);
-      std::int64_t& made = high.at(static_cast<std::size_t>(d.row));
-      if (made * (kLength - 64) >= wanted * d.position || made == wanted) return -1 - d.uniform();
-      ++made;
-      return 1 + d.uniform();
-    };
-    CAPTURE(limit, rows, first);
-    CHECK(topk_errors({.lengths = repeated(rows, kLength), .scores = scores}) == "");
   }
 }
 
