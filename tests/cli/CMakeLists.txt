@@ -13,14 +13,14 @@ add_dependencies(kjit_cli_tests kjit_cli kjit_idle_cuda)
 add_test(NAME cli COMMAND kjit_cli_tests)
 
 # selftest must also pass where kernels do run. The emulator needs ASan's runtime loaded first, which a compile worker
-# would inherit, so another process compiles beforehand.
+# would inherit, so another process compiles beforehand. That also shows that the common set is all it needs.
 if(TARGET kjit_emulator AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libasan.so
     OUTPUT_VARIABLE asan OUTPUT_STRIP_TRAILING_WHITESPACE)
   set(cache KJIT_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache)
-  add_test(NAME cli.selftest.prewarm COMMAND kjit_cli prewarm store_cache row_bytes=92,2048 v_row_bytes=512,2048 --arch 90)
-  add_test(NAME cli.selftest.emulated COMMAND kjit_cli selftest store_cache)
+  add_test(NAME cli.selftest.prewarm COMMAND kjit_cli prewarm --arch 90)
+  add_test(NAME cli.selftest.emulated COMMAND kjit_cli selftest)
   set_tests_properties(cli.selftest.prewarm PROPERTIES FIXTURES_SETUP cli_selftest ENVIRONMENT ${cache})
   set_tests_properties(cli.selftest.emulated PROPERTIES FIXTURES_REQUIRED cli_selftest ENVIRONMENT
-    "${cache};LD_PRELOAD=${asan};KJIT_DRIVER_LIBRARY=$<TARGET_FILE:kjit_emulator>;KJIT_EMULATED_ARCH=90")
+    "${cache};KJIT_NO_COMPILE=1;LD_PRELOAD=${asan};KJIT_DRIVER_LIBRARY=$<TARGET_FILE:kjit_emulator>;KJIT_EMULATED_ARCH=90")
 endif()

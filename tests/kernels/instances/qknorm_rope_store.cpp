@@ -16,7 +16,8 @@ emulator::Instances key() {
 const emulator::Instances kInstances[] = {
     key<128, 128, true, Bf16, Bf16, Norm::rms>(),     key<48, 18, true, Fp16, Fp16, Norm::rms>(),
     key<128, 64, true, Bf16, Fp8E4m3, Norm::gemma>(), key<64, 64, false, Fp16, Fp8E5m2, Norm::none>(),
-    key<24, 10, false, Fp16, Fp8E4m3, Norm::rms>(),
+    key<24, 10, false, Fp16, Fp8E4m3, Norm::rms>(),   key<128, 128, true, Bf16, Fp8E4m3, Norm::rms>(),
+    key<128, 128, true, Bf16, Bf16, Norm::none>(),    key<128, 64, true, Bf16, Bf16, Norm::gemma>(),
 };
 
 }  // namespace
