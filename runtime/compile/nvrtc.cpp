@@ -19,6 +19,7 @@ namespace {
 
 constexpr CompilerVersion kOldest{12, 0};
 constexpr CompilerVersion kFirstWithOwnCache{12, 9};
+constexpr CompilerVersion kFirstWithSeed{12, 9};
 
 // NOLINTBEGIN(readability-identifier-naming): the members carry NVRTC's names.
 struct Api {
@@ -82,6 +83,8 @@ std::vector<std::string> options_for(const Recipe& recipe, CompilerVersion versi
       "--ptxas-options=-v",
   };
   if (version >= kFirstWithOwnCache) options.emplace_back("-no-cache");  // That cache calls cuInit.
+  // Or the names of what has internal linkage would hold the process id, and no two builds would be the same bytes.
+  if (version >= kFirstWithSeed) options.emplace_back("-frandom-seed=1");
   options.insert(options.end(), recipe.options.begin(), recipe.options.end());
   return options;
 }

@@ -41,9 +41,11 @@ std::string signature_source() {
     name_element(names.type, names.dtype);
   }
   const auto number = [](ArgKind kind) { return static_cast<unsigned>(kind); };
+  // Enumerators, since NVRTC would put constants in the cubin, under names that hold its process id.
   return text(
       "{}namespace kjit_signature {{\n"
-      "constexpr unsigned kPointer = {}, kSigned = {}, kUnsigned = {}, kFloat = {}, kBool = {}, kStruct = {};{}{}}}\n",
+      "enum : unsigned {{ kPointer = {}, kSigned = {}, kUnsigned = {}, kFloat = {}, kBool = {}, kStruct = {} "
+      "}};{}{}}}\n",
       declarations, number(ArgKind::kPointer), number(ArgKind::kSigned), number(ArgKind::kUnsigned),
       number(ArgKind::kFloat), number(ArgKind::kBool), number(ArgKind::kStruct), kTraits, elements);
 }
