@@ -36,3 +36,12 @@ foreach(file IN LISTS runtime_tests)
   cmake_path(GET file STEM stem)
   kjit_runtime_test(${name} "[#${stem}]~[arch]")
 endforeach()
+
+file(COPY cache/format1 DESTINATION ${PROJECT_BINARY_DIR}/tests NO_SOURCE_PERMISSIONS)
+
+if(KJIT_BUILD_CLI)
+  add_executable(kjit_measure_cache cache/measure/main.cpp)
+  target_link_libraries(kjit_measure_cache PRIVATE kjit_core kjit_test_support)
+  set_target_properties(kjit_measure_cache PROPERTIES OUTPUT_NAME kjit-measure-cache)
+  add_dependencies(kjit_measure_cache kjit_cli)
+endif()

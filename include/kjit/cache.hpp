@@ -9,6 +9,8 @@
 
 #include "kjit/config.hpp"
 #include "kjit/export.h"
+#include "kjit/target.hpp"
+#include "kjit/template.hpp"
 
 namespace kjit::cache {
 
@@ -23,9 +25,19 @@ struct Item {
   std::string damage{};  ///< What is wrong with the file; then spec, target and compiler are empty.
 };
 
-struct Removed {
+struct Tally {
   std::uint64_t files = 0;
   std::uint64_t bytes = 0;
+};
+
+struct ExportOptions {
+  std::vector<Spec> specs{};      ///< Empty means every entry.
+  std::vector<Target> targets{};  ///< Empty means the local GPUs if there are specs, and otherwise every target.
+};
+
+struct Imported {
+  Tally added{};
+  std::uint64_t present = 0;  ///< Entries that the cache already had.
 };
 
 /// Empty if the config names no directory and there is no home to default to.
@@ -36,6 +48,15 @@ KJIT_API std::vector<Item> list(const Config& config);
 /// Reads each entry whole, as a dispatch would.
 KJIT_API std::vector<Item> verify(const Config& config);
 /// Removes entries and temporaries, and nothing that kjit did not write.
-KJIT_API Removed clear(const Config& config);
+KJIT_API Tally clear(const Config& config);
+/// Removes abandoned temporaries, and the least recently used entries until the rest fit `cache_max_size`.
+KJIT_API Tally gc(const Config& config);
+
+/// Copies verified entries of the cache and its read-only layers into a new folder, which can be such a layer itself.
+/// The folder appears whole or not at all. Nothing is compiled: a spec that is not cached throws kNotCached.
+KJIT_API Tally export_bundle(const Config& config, const std::filesystem::path& destination,
+                             const ExportOptions& options = {});
+/// Adds a bundle's entries to the cache, once all of them are known to be there and whole. Follows no link inside it.
+KJIT_API Imported import_bundle(const Config& config, const std::filesystem::path& bundle);
 
 }  // namespace kjit::cache

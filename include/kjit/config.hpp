@@ -25,6 +25,8 @@ struct KJIT_API Config {
   Path cache_dir{};
   /// KJIT_CACHE_READ_DIRS: caches that are read after `cache_dir` and never written.
   std::vector<Path> cache_read_dirs{};
+  /// KJIT_CACHE_MAX_SIZE: the cap on `cache_dir`, in bytes, or 0 for none. The least recently used entries go first.
+  std::uint64_t cache_max_size = 0;
   /// KJIT_LOCK_TIMEOUT: how long to wait for another process's compile of the same kernel before repeating it.
   std::chrono::milliseconds lock_timeout = std::chrono::seconds(10);
 

@@ -62,6 +62,8 @@ struct Inspection {
   std::vector<Source> sources{};
   std::vector<Entry> entries{};
   std::string cubin{};
+  /// Why it had to be compiled: what differs from the nearest cached build of the spec, if there was one.
+  std::vector<std::string> differences{};
 };
 
 enum class Health : std::uint8_t { kOk, kWarning, kError };

@@ -80,6 +80,7 @@ Config Config::from_variables(const std::function<std::string(const char* name)>
   Config config;
   config.cache_dir = lookup("KJIT_CACHE_DIR");
   config.cache_read_dirs = split_paths(lookup("KJIT_CACHE_READ_DIRS"));
+  fill(config.cache_max_size, "KJIT_CACHE_MAX_SIZE", parse_bytes, kSize);
   fill(config.lock_timeout, "KJIT_LOCK_TIMEOUT", parse_seconds, kSeconds);
   fill(config.no_compile, "KJIT_NO_COMPILE", parse_boolean, kSwitch);
   config.record = lookup("KJIT_RECORD");

@@ -16,6 +16,8 @@
 namespace kjit {
 namespace {
 
+constexpr int kReadFlags = O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY;
+
 bool is_absent(int error) { return error == ENOENT || error == ENOTDIR; }
 
 void write_all(const Fd& fd, std::string_view bytes, const Path& path) {
@@ -32,8 +34,21 @@ Fd::~Fd() {
   if (fd_ >= 0) close(fd_);
 }
 
-std::optional<InputFile> InputFile::open(const Path& path) {
-  Fd fd(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
+std::optional<InputFile> InputFile::open(const Path& path) { return adopt(path, Fd(::open(path.c_str(), kReadFlags))); }
+
+std::optional<InputFile> InputFile::open_beneath(const Path& root, const Path& relative) {
+  const Path path = root / relative;
+  Fd fd(::open(root.c_str(), kReadFlags));
+  for (const Path& step : relative) {
+    if (!fd) break;
+    Fd next(openat(fd.get(), step.c_str(), kReadFlags | O_NOFOLLOW));
+    if (!next) return errno == ELOOP ? std::nullopt : adopt(path, Fd());
+    fd = std::move(next);
+  }
+  return adopt(path, std::move(fd));
+}
+
+std::optional<InputFile> InputFile::adopt(const Path& path, Fd fd) {
   if (!fd && is_absent(errno)) return std::nullopt;
   struct stat status{};
   if (!fd || fstat(fd.get(), &status) != 0) fail_errno("open", path);
@@ -61,10 +76,18 @@ std::string InputFile::read_all(std::uint64_t limit) const {
 
 void InputFile::touch() const { futimens(fd_.get(), nullptr); }
 
-void publish_file(const Path& path, std::string_view bytes) {
+Path temporary_for(const Path& path) {
   // Process ids repeat across containers that share a volume, so the name is random.
   std::random_device random;
-  const Path temporary = text("{}{}{:08x}{:08x}", path, kTemporaryMark, random(), random());
+  return text("{}{}{:08x}{:08x}", path, kTemporaryMark, random(), random());
+}
+
+Fd open_shared_file(const Path& path) {
+  return Fd(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, 0664));
+}
+
+void publish_file(const Path& path, std::string_view bytes) {
+  const Path temporary = temporary_for(path);
   const Fd fd(open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0664));
   if (!fd) fail_errno("create", path);
   try {

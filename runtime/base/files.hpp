@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include <chrono>
 #include <cstdint>
 #include <filesystem>
 #include <optional>
@@ -37,6 +38,8 @@ class InputFile {
  public:
   /// Empty if nothing is there, or if it is a folder, pipe or device, which could block a reader for ever.
   static std::optional<InputFile> open(const Path& path);
+  /// The same for `root / relative`, where a link at any step of `relative` counts as nothing being there.
+  static std::optional<InputFile> open_beneath(const Path& root, const Path& relative);
 
   const struct stat& status() const { return status_; }
   std::uint64_t size() const { return static_cast<std::uint64_t>(status_.st_size); }
@@ -50,6 +53,8 @@ class InputFile {
   void touch() const;
 
  private:
+  static std::optional<InputFile> adopt(const Path& path, Fd fd);
+
   InputFile(Path path, Fd fd, const struct stat& status)
       : path_(std::move(path)), fd_(std::move(fd)), status_(status) {}
 
@@ -60,6 +65,17 @@ class InputFile {
 
 /// What `publish_file` puts between the file's name and a random number to name its temporary.
 inline constexpr std::string_view kTemporaryMark = ".tmp-";
+
+/// A fresh name beside this one.
+Path temporary_for(const Path& path);
+
+/// For reading and writing, made if need be, and never through a link. Holds -1 on failure.
+Fd open_shared_file(const Path& path);
+
+/// Since 1970.
+inline std::chrono::nanoseconds modification_time(const struct stat& status) {
+  return std::chrono::seconds(status.st_mtim.tv_sec) + std::chrono::nanoseconds(status.st_mtim.tv_nsec);
+}
 
 /// Writes a temporary, syncs it and renames it into place: readers see the old file or the whole new one. A failure
 /// leaves nothing behind.

@@ -3,11 +3,17 @@
 #include <algorithm>
 #include <utility>
 
+#include "cache/sweep.hpp"
+
 namespace kjit {
 
 DiskCache::DiskCache(const Config& config, const Log& log)
-    : log_(&log), writable_(Store::writable(config)), lock_timeout_(config.lock_timeout) {
-  for (const Path& dir : config.cache_read_dirs) read_only_.emplace_back(absolute_path(dir));
+    : log_(&log),
+      writable_(Store::writable(config)),
+      max_size_(config.cache_max_size),
+      lock_timeout_(config.lock_timeout) {
+  if (writable_) layers_.push_back(*writable_);
+  for (const Path& dir : config.cache_read_dirs) layers_.emplace_back(absolute_path(dir));
 }
 
 void DiskCache::complain(std::atomic_flag& already, const Error& error, std::string_view consequence) const {
@@ -25,7 +31,7 @@ void DiskCache::search(Visit visit) const {
     }
   };
   if (writable_ && try_store(*writable_, true)) return;
-  for (const Store& store : read_only_) {
+  for (const Store& store : read_only()) {
     if (try_store(store, false)) return;
   }
 }
@@ -72,9 +78,15 @@ std::unique_ptr<KeyLock> DiskCache::lock(const EntryId& id, std::string_view wha
   return lock;
 }
 
-void DiskCache::save(const Entry& entry) const {
+std::uint64_t DiskCache::save(const Entry& entry) const {
   if (!writable_) fail(ErrorKind::kIo, "there is no cache directory: set KJIT_CACHE_DIR or HOME");
-  writable_->save(entry);
+  const std::uint64_t bytes = writable_->save(entry);
+  try {
+    admit(*writable_, entry.description, bytes, max_size_);
+  } catch (const Error& error) {
+    complain(warned_of_cap_, error, "the cache may outgrow KJIT_CACHE_MAX_SIZE");
+  }
+  return bytes;
 }
 
 void DiskCache::try_save(const Entry& entry) const {

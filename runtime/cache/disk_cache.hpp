@@ -4,6 +4,7 @@
 #include <chrono>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -29,11 +30,13 @@ class DiskCache {
 
   /// Warns of the first failure only.
   void try_save(const Entry& entry) const;
-  /// Throws.
-  void save(const Entry& entry) const;
+  /// Throws. Returns the file's size.
+  std::uint64_t save(const Entry& entry) const;
 
   const std::optional<Store>& writable() const { return writable_; }
-  const std::vector<Store>& read_only() const { return read_only_; }
+  std::span<const Store> read_only() const { return layers().subspan(writable_ ? 1 : 0); }
+  /// Both kinds, in the order of a search.
+  std::span<const Store> layers() const { return layers_; }
 
  private:
   /// Calls `visit(store, is_writable)` on each store until it returns true.
@@ -43,10 +46,12 @@ class DiskCache {
 
   const Log* log_;
   std::optional<Store> writable_;
-  std::vector<Store> read_only_;
+  std::vector<Store> layers_;
+  std::uint64_t max_size_;
   std::chrono::milliseconds lock_timeout_;
   mutable std::atomic_flag warned_of_read_;
   mutable std::atomic_flag warned_of_write_;
+  mutable std::atomic_flag warned_of_cap_;
 };
 
 }  // namespace kjit

@@ -1,5 +1,6 @@
 #include "cache/entry.hpp"
 
+#include <charconv>
 #include <utility>
 
 #include "base/format.hpp"
@@ -14,6 +15,9 @@ static void fields(auto& visit, MaybeConst<Description> auto& about) {
 }
 
 namespace {
+
+constexpr std::string_view kSuffix = ".kjit";
+constexpr std::size_t kDigestDigits = 32;
 
 constexpr std::string_view kMagic = "kjitcubn";
 constexpr std::uint64_t kFormatVersion = 1;
@@ -60,7 +64,28 @@ void check_header(std::string_view bytes) {
   if (version != kFormatVersion) damaged(text("it has format {}, not {}", version, kFormatVersion));
 }
 
+void check_id(const Description& description, const EntryId& expected) {
+  if (description.id != expected) damaged("it holds another key's entry");
+}
+
+/// Garbage for text that isn't a digest.
+Digest read_digest(std::string_view hex) {
+  constexpr std::size_t kHalf = kDigestDigits / 2;
+  Digest digest;
+  std::from_chars(hex.data(), hex.data() + kHalf, digest.high, 16);
+  std::from_chars(hex.data() + kHalf, hex.data() + kDigestDigits, digest.low, 16);
+  return digest;
+}
+
 }  // namespace
+
+std::string file_name(const EntryId& id) { return text("{}-{}{}", id.recipe.hex(), id.compiler.hex(), kSuffix); }
+
+std::optional<EntryId> parse_file_name(std::string_view name) {
+  if (name.size() != 2 * kDigestDigits + 1 + kSuffix.size()) return std::nullopt;
+  const EntryId id{read_digest(name), read_digest(name.substr(kDigestDigits + 1))};
+  return name == file_name(id) ? std::optional(id) : std::nullopt;
+}
 
 Description describe(const EntryId& id, CompilerVersion compiler, std::string spec, const Recipe& recipe) {
   Description about{id, compiler, std::move(spec), recipe.target, recipe.options, recipe.entries, {}};
@@ -84,18 +109,21 @@ Entry decode_entry(std::string_view bytes) {
   return entry;
 }
 
-Entry read_entry(const InputFile& file) {
+Entry read_entry(const InputFile& file, const EntryId& expected) {
   if (file.size() > kMaxEntryBytes) damaged("it is too large to be an entry");
-  return decode_entry(file.read(0, file.size()));
+  Entry entry = decode_entry(file.read(0, file.size()));
+  check_id(entry.description, expected);
+  return entry;
 }
 
-Description read_description(const InputFile& file) {
+Description read_description(const InputFile& file, const EntryId& expected) {
   constexpr std::size_t kUsualBytes = 4096;
   std::string bytes = file.read(0, kUsualBytes);
   check_header(bytes);
   if (const std::size_t end = section_end(bytes, kHeaderBytes); end > bytes.size()) bytes = file.read(0, end);
   Description description;
   read_section(bytes, kHeaderBytes, description);
+  check_id(description, expected);
   return description;
 }
 

@@ -11,6 +11,7 @@
 // head can't be joined to another's cubin.
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -29,6 +30,11 @@ struct EntryId {
 
   friend auto operator<=>(const EntryId&, const EntryId&) = default;
 };
+
+/// "<recipe>-<compiler>.kjit".
+std::string file_name(const EntryId& id);
+/// Empty for any name that `file_name` doesn't give.
+std::optional<EntryId> parse_file_name(std::string_view name);
 
 struct SourceDigest {
   std::string name;
@@ -57,7 +63,7 @@ std::string encode_entry(const Entry& entry);
 
 /// These throw kIo, saying what is wrong, for anything but a whole entry.
 Entry decode_entry(std::string_view bytes);
-Entry read_entry(const InputFile& file);
-Description read_description(const InputFile& file);
+Entry read_entry(const InputFile& file, const EntryId& expected);
+Description read_description(const InputFile& file, const EntryId& expected);
 
 }  // namespace kjit

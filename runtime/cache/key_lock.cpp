@@ -17,8 +17,7 @@ constexpr std::uint64_t kOffsets = std::uint64_t{1} << 30U;
 }  // namespace
 
 KeyLock::KeyLock(const Path& file, const Digest& key)
-    : fd_(open(file.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, 0664)),
-      offset_(static_cast<off_t>(key.low % kOffsets)) {}
+    : fd_(open_shared_file(file)), offset_(static_cast<off_t>(key.low % kOffsets)) {}
 
 // Closing isn't enough: a child forked in the meantime shares the description, and would keep the lock.
 KeyLock::~KeyLock() { set(F_UNLCK); }

@@ -2,8 +2,6 @@
 
 #include <unistd.h>
 
-#include <charconv>
-
 #include "base/environment.hpp"
 #include "base/format.hpp"
 
@@ -11,19 +9,16 @@ namespace kjit {
 namespace {
 
 constexpr std::string_view kLayout = "v1";
-constexpr std::string_view kSuffix = ".kjit";
 constexpr std::size_t kShardDigits = 2;
-constexpr std::size_t kDigestDigits = 32;
 
-std::string file_name(const EntryId& id) { return text("{}-{}{}", id.recipe.hex(), id.compiler.hex(), kSuffix); }
-
-/// Garbage for text that isn't a digest; callers compare what they get with the name they had.
-Digest read_digest(std::string_view hex) {
-  constexpr std::size_t kHalf = kDigestDigits / 2;
-  Digest digest;
-  std::from_chars(hex.data(), hex.data() + kHalf, digest.high, 16);
-  std::from_chars(hex.data() + kHalf, hex.data() + kDigestDigits, digest.low, 16);
-  return digest;
+/// What follows an entry's name in that of its temporary: the mark and a number, perhaps more than once.
+bool is_temporary_suffix(std::string_view suffix) {
+  while (suffix.starts_with(kTemporaryMark)) {
+    const std::size_t end = suffix.find_first_not_of("0123456789abcdef", kTemporaryMark.size());
+    if (end == std::string_view::npos) return true;
+    suffix.remove_prefix(end);
+  }
+  return false;
 }
 
 }  // namespace
@@ -42,6 +37,7 @@ Path Store::path_of(const EntryId& id) const {
 }
 
 Path Store::lock_path() const { return root_ / kLayout / "lock"; }
+Path Store::index_path() const { return root_ / kLayout / "kjit-index"; }
 
 void Store::check_trust(const Path& path, const struct stat& status) const {
   if ((status.st_mode & S_IWOTH) != 0) {
@@ -64,6 +60,12 @@ void Store::check_trust() const {
   check_trust(root_ / kLayout);
 }
 
+void Store::check_trust(const Path& path, const InputFile& file) const {
+  check_trust();
+  check_trust(path.parent_path());
+  check_trust(path, file.status());
+}
+
 void Store::prepare(const EntryId& id) const {
   const Path shard = path_of(id).parent_path();
   check_trust();
@@ -75,12 +77,9 @@ std::optional<Entry> Store::load(const EntryId& id, bool mark_used) const {
   const Path path = path_of(id);
   const std::optional<InputFile> file = InputFile::open(path);
   if (!file) return std::nullopt;
-  check_trust();
-  check_trust(path.parent_path());
-  check_trust(path, file->status());
+  check_trust(path, *file);
   try {
-    Entry entry = read_entry(*file);
-    if (entry.description.id != id) throw Error(ErrorKind::kIo, "it holds another key's entry");
+    Entry entry = read_entry(*file, id);
     if (mark_used) file->touch();
     return entry;
   } catch (const Error& error) {
@@ -88,9 +87,19 @@ std::optional<Entry> Store::load(const EntryId& id, bool mark_used) const {
   }
 }
 
-void Store::save(const Entry& entry) const {
+std::optional<Description> Store::peek(const EntryId& id) const try {
+  const std::optional<InputFile> file = InputFile::open(path_of(id));
+  if (!file) return std::nullopt;
+  return read_description(*file, id);
+} catch (const Error&) {
+  return std::nullopt;
+}
+
+std::uint64_t Store::save(const Entry& entry) const {
+  const std::string bytes = encode_entry(entry);
   prepare(entry.description.id);
-  publish_file(path_of(entry.description.id), encode_entry(entry));
+  publish_file(path_of(entry.description.id), bytes);
+  return bytes.size();
 }
 
 std::vector<EntryId> Store::variants(const Digest& recipe) const {
@@ -102,16 +111,13 @@ std::vector<EntryId> Store::variants(const Digest& recipe) const {
 }
 
 std::vector<Store::File> Store::files_in(const Path& shard) {
-  constexpr std::size_t kNameSize = 2 * kDigestDigits + 1 + kSuffix.size();
   std::vector<File> files;
   const std::string digits = shard.filename();
   for (const std::string_view name : list_directory(shard)) {
-    if (name.size() < kNameSize || !name.starts_with(digits)) continue;
-    const EntryId id{read_digest(name), read_digest(name.substr(kDigestDigits + 1))};
-    const std::string_view rest = name.substr(kNameSize);
-    if (name.starts_with(file_name(id)) && (rest.empty() || rest.starts_with(kTemporaryMark))) {
-      files.push_back({shard / name, id, !rest.empty()});
-    }
+    const std::string_view stem = name.substr(0, name.find(kTemporaryMark));
+    const bool is_temporary = is_temporary_suffix(name.substr(stem.size()));
+    const std::optional<EntryId> id = parse_file_name(is_temporary ? stem : name);
+    if (id && name.starts_with(digits)) files.push_back({shard / name, *id, is_temporary});
   }
   return files;
 }

@@ -4,6 +4,7 @@
 //
 //   v1/<first two digits of the key>/<key>-<compiler>.kjit
 //   v1/lock
+//   v1/kjit-index
 //
 // Folders and the lock file are never removed, so no cleaner can pull them from under a writer.
 
@@ -17,7 +18,7 @@
 
 namespace kjit {
 
-/// Every method throws kIo for a fault. Deciding that a fault is no worse than a miss is the caller's job.
+/// The methods throw kIo for a fault. Deciding that a fault is no worse than a miss is the caller's job.
 class Store {
  public:
   /// A private store belongs to its user alone.
@@ -29,15 +30,21 @@ class Store {
   const Path& root() const { return root_; }
   Path path_of(const EntryId& id) const;
   Path lock_path() const;
+  Path index_path() const;
 
   /// Throws if the directory exists and others could plant code in it.
   void check_trust() const;
+  /// The same for one of its files, and the folders above that.
+  void check_trust(const Path& path, const InputFile& file) const;
   /// Makes the folders that this entry and the lock need.
   void prepare(const EntryId& id) const;
 
   /// Empty if absent. Throws if damaged. With `mark_used`, the file's modification time records the use.
   std::optional<Entry> load(const EntryId& id, bool mark_used = false) const;
-  void save(const Entry& entry) const;
+  /// Only the description, and empty for any fault.
+  std::optional<Description> peek(const EntryId& id) const;
+  /// Returns the file's size.
+  std::uint64_t save(const Entry& entry) const;
 
   /// The entries of this recipe, from any compiler.
   std::vector<EntryId> variants(const Digest& recipe) const;

@@ -1,11 +1,7 @@
-// Listing, verifying and clearing a cache.
+// Listing, verifying, trimming and clearing a cache.
 
-#include <unistd.h>
-
-#include <cerrno>
-
-#include "base/format.hpp"
 #include "cache/store.hpp"
+#include "cache/sweep.hpp"
 #include "kjit/cache.hpp"
 
 namespace kjit::cache {
@@ -16,8 +12,7 @@ std::vector<Store::File> files_of(const Config& config) {
   return store ? store->files() : std::vector<Store::File>();
 }
 
-std::vector<Item> survey(const Config& config, Description (*read)(const InputFile&)) {
-  constexpr std::int64_t kNanosecondsPerSecond = 1'000'000'000;
+std::vector<Item> survey(const Config& config, Description (*read)(const InputFile&, const EntryId&)) {
   std::vector<Item> items;
   for (const Store::File& file : files_of(config)) {
     if (file.is_temporary) continue;
@@ -26,9 +21,8 @@ std::vector<Item> survey(const Config& config, Description (*read)(const InputFi
       const std::optional<InputFile> input = InputFile::open(file.path);
       if (!input) continue;  // Removed since the listing.
       item.bytes = input->size();
-      item.last_used = input->status().st_mtim.tv_sec * kNanosecondsPerSecond + input->status().st_mtim.tv_nsec;
-      Description about = read(*input);
-      if (about.id != file.id) throw Error(ErrorKind::kIo, "it holds another key's entry");
+      item.last_used = modification_time(input->status()).count();
+      Description about = read(*input, file.id);
       item.spec = std::move(about.spec);
       item.target = std::move(about.target);
       item.compiler = about.compiler.name();
@@ -50,22 +44,17 @@ std::filesystem::path directory(const Config& config) {
 std::vector<Item> list(const Config& config) { return survey(config, read_description); }
 
 std::vector<Item> verify(const Config& config) {
-  return survey(config, [](const InputFile& file) { return read_entry(file).description; });
+  return survey(config, [](const InputFile& file, const EntryId& id) { return read_entry(file, id).description; });
 }
 
-Removed clear(const Config& config) {
-  Removed removed;
-  for (const Store::File& file : files_of(config)) {
-    struct stat status{};
-    if (lstat(file.path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) continue;
-    if (unlink(file.path.c_str()) == 0) {
-      ++removed.files;
-      removed.bytes += static_cast<std::uint64_t>(status.st_size);
-    } else if (errno != ENOENT) {
-      fail_errno("remove", file.path);
-    }
-  }
-  return removed;
+Tally clear(const Config& config) {
+  const std::optional<Store> store = Store::writable(config);
+  return store ? remove_everything(*store) : Tally();
+}
+
+Tally gc(const Config& config) {
+  const std::optional<Store> store = Store::writable(config);
+  return store ? collect_garbage(*store, config.cache_max_size) : Tally();
 }
 
 }  // namespace kjit::cache

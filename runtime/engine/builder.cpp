@@ -3,9 +3,18 @@
 #include <algorithm>
 #include <utility>
 
+#include "cache/nearest.hpp"
 #include "spec/manifest.hpp"
 
 namespace kjit {
+namespace {
+
+/// For the middle of a sentence.
+std::string aside(const std::vector<std::string>& differences) {
+  return differences.empty() ? "" : text(" ({})", summarize(differences));
+}
+
+}  // namespace
 
 std::string label(const Spec& spec, Target target) { return text("{} for {}", spec.text(target), target.name()); }
 
@@ -56,10 +65,14 @@ Build Builder::build(const Spec& spec, Target target, bool may_compile) {
     return Build{std::move(*entry), true};
   };
   if (std::optional<Build> hit = from_disk()) return std::move(*hit);
-  if (!may_compile) {
-    fail(ErrorKind::kNotCached, "{} is not cached and compiling is off; run: {}", what, prewarm_command(spec, target));
+  if (!may_compile || !found.nvrtc) {
+    // Any compiler's entry would have done, so none is named.
+    const Description wanted = describe({key, {}}, {}, spec.text(target), recipe);
+    const std::string why = aside(differences_from_nearest(cache_.layers(), wanted));
+    if (may_compile) fail(ErrorKind::kToolchain, "{} is not cached{}, and {}", what, why, found.why_no_nvrtc);
+    fail(ErrorKind::kNotCached, "{} is not cached{} and compiling is off; run: {}", what, why,
+         prewarm_command(spec, target));
   }
-  if (!found.nvrtc) fail(ErrorKind::kToolchain, "{} is not cached, and {}", what, found.why_no_nvrtc);
 
   const EntryId id{key, found.nvrtc->identity};
   const std::unique_ptr<KeyLock> lock = cache_.lock(id, what);
@@ -68,22 +81,29 @@ Build Builder::build(const Spec& spec, Target target, bool may_compile) {
   Compiled compiled = run_compiler(recipe, what, false);
   // On NFS a file just renamed into place may not be readable yet, so the caller gets the bytes in hand.
   Build build{{describe(id, compiled.compiler, spec.text(target), recipe), std::move(compiled.binary)}, false};
-  timed(disk_time, [&] { cache_.try_save(build.entry); });
-  (*log_)(LogLevel::kInfo, "compiled {} in {:.3f} s", what, std::chrono::duration<double>(watch.elapsed()).count());
+  timed(disk_time, [&] {
+    build.differences = differences_from_nearest(cache_.layers(), build.entry.description);
+    cache_.try_save(build.entry);
+  });
+  (*log_)(LogLevel::kInfo, "compiled {} in {:.3f} s{}", what, std::chrono::duration<double>(watch.elapsed()).count(),
+          aside(build.differences));
   return build;
 }
 
 std::optional<Entry> Builder::find_cached(const Digest& key, bool any_compiler) {
+  const auto is_loadable = [&](const Entry& entry) {
+    const std::optional<int> version = driver_->version();
+    return !version || driver_loads(*version, entry.description.compiler);
+  };
   if (const std::optional<NvrtcFile>& nvrtc = tools().nvrtc) {
-    if (std::optional<Entry> entry = cache_.find({key, nvrtc->identity})) return entry;
+    std::optional<Entry> own = cache_.find({key, nvrtc->identity});
+    if (!any_compiler || (own && is_loadable(*own))) return own;
   }
-  std::vector<Entry> variants = any_compiler ? cache_.find_variants(key) : std::vector<Entry>();
+  std::vector<Entry> variants = cache_.find_variants(key);
   if (variants.empty()) return std::nullopt;
 
   // If the driver can load none, any will do to show the caller why.
-  const std::optional<int> version = variants.size() > 1 ? driver_->version() : std::nullopt;
-  const auto loadable = std::ranges::find_if(
-      variants, [&](const Entry& entry) { return version && driver_loads(*version, entry.description.compiler); });
+  const auto loadable = variants.size() > 1 ? std::ranges::find_if(variants, is_loadable) : variants.end();
   return std::move(loadable != variants.end() ? *loadable : variants.front());
 }
 

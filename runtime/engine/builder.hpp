@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/log.hpp"
 #include "base/once.hpp"
@@ -16,6 +17,7 @@ namespace kjit {
 struct Build {
   Entry entry;
   bool was_cached = false;
+  std::vector<std::string> differences{};  ///< From the nearest entry, if it was compiled.
 };
 
 /// "store_cache row_bytes=2048 for sm_90".

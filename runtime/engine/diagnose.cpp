@@ -2,7 +2,8 @@
 
 #include <unistd.h>
 
-#include <random>
+#include <algorithm>
+#include <set>
 
 namespace kjit {
 namespace {
@@ -19,6 +20,8 @@ class Doctor {
     examine_worker();
     examine_nvrtc();
     examine_cache();
+    examine_layers();
+    examine_prewarmed();
     return std::move(findings_);
   }
 
@@ -75,12 +78,23 @@ class Doctor {
     }
     try {
       const CompilerVersion compiler = try_compile(kSafeTarget).compiler;
-      note("nvrtc", Health::kOk, text("{} at {} compiles", compiler.name(), tools.nvrtc->path));
+      const bool has_headers = std::ranges::any_of(
+          tools.search.toolkit_dirs, [](const Path& dir) { return access((dir / "cuda_fp16.h").c_str(), R_OK) == 0; });
+      note("nvrtc", Health::kOk,
+           text("{} at {} compiles{}", compiler.name(), tools.nvrtc->path,
+                has_headers ? "" : "; there are no toolkit headers, and the built-in kernels need none"));
       compare_with_gpus(compiler);
     } catch (const Error& error) {
-      note("nvrtc", Health::kError, error.what(),
-           "install a whole NVRTC, with its builtins library, and name it in KJIT_NVRTC_LIBRARY");
+      note("nvrtc", Health::kError, error.what(), fix_for_failed_compile(error.what()));
     }
+  }
+
+  static const char* fix_for_failed_compile(std::string_view message) {
+    if (message.find("worker") != std::string_view::npos) {
+      return "use the worker that was built with this library, and check KJIT_WORKER, KJIT_COMPILE_TIMEOUT and "
+             "KJIT_COMPILE_MEMORY";
+    }
+    return "install a whole NVRTC, with its builtins library, and name it in KJIT_NVRTC_LIBRARY";
   }
 
   void compare_with_gpus(CompilerVersion compiler) {
@@ -112,38 +126,110 @@ class Doctor {
   }
 
   void examine_cache() {
-    const DiskCache& cache = engine_->builder().cache();
+    const std::optional<Store>& store = engine_->builder().cache().writable();
     try {
-      if (!cache.writable()) fail(ErrorKind::kIo, "there is no cache directory, since HOME is not set");
-      try_write(*cache.writable());
-      note("cache", Health::kOk,
-           text("{} is writable and holds {} files", cache.writable()->root(), cache.writable()->files().size()));
+      if (!store) fail(ErrorKind::kIo, "there is no cache directory, since HOME is not set");
+      // Read first: a cache that can't be written may still serve.
+      const Contents contents = read_all(*store);
+      try_write(*store);
+      const std::uint64_t cap = engine_->config().cache_max_size;
+      note("cache", Health::kOk, text("{} is writable and holds {}", store->root(), contents.summary()));
+      note_damage(contents, "each is rebuilt at its next use; on a host that can't compile, import them again");
+      if (cap != 0 && contents.bytes > cap) {
+        note("cache", Health::kWarning, text("it is past its cap of {} bytes (KJIT_CACHE_MAX_SIZE)", cap),
+             "run: kjit cache gc");
+      }
+      if (KeyLock(store->lock_path(), Digest::of("doctor")).acquire({}) == KeyLock::State::kUnavailable) {
+        note("cache", Health::kWarning,
+             text("{} can't be locked, so ranks that start together each compile", store->lock_path()),
+             "prewarm before the ranks start, or keep the cache on a file system with locks");
+      }
     } catch (const Error& error) {
       note("cache", Health::kWarning, text("{}; new kernels are kept in memory only", error.what()),
            "point KJIT_CACHE_DIR at a directory with free space that only its owner or group can write");
     }
-    for (const Store& store : cache.read_only()) {
+  }
+
+  void examine_layers() {
+    for (const Store& store : engine_->builder().cache().read_only()) {
       try {
-        store.check_trust();
-        const std::size_t files = store.files().size();
-        if (files == 0) fail(ErrorKind::kIo, "{} holds no entries", store.root());
-        note("cache", Health::kOk, text("{} is read-only and holds {} files", store.root(), files));
+        const Contents contents = read_all(store);
+        if (contents.entries + contents.faults.size() == 0) fail(ErrorKind::kIo, "{} holds no entries", store.root());
+        note("cache", Health::kOk, text("{} is read-only and holds {}", store.root(), contents.summary()));
+        note_damage(contents, "export and copy it again");
       } catch (const Error& error) {
         note("cache", Health::kWarning, error.what(), "correct KJIT_CACHE_READ_DIRS");
       }
     }
   }
 
+  /// A host that can't compile has only what is cached, which must suit its GPUs and its driver.
+  void examine_prewarmed() {
+    if (gpus_.empty() || (!engine_->config().no_compile && engine_->builder().tools().nvrtc)) return;
+    const int version = engine_->driver().version().value_or(0);
+    for (const Destination gpu : engine_->local_gpus()) {
+      std::optional<CompilerVersion> oldest;
+      for (const auto& [target, compiler] : cached_) {
+        const bool suits = target == gpu.target.name() || target == gpu.target.name() + "a" ||
+                           target == first_of_family(gpu.target).name();
+        if (suits) oldest = std::min(oldest.value_or(compiler), compiler);
+      }
+      const std::string arch = gpu.target.name();
+      if (!oldest) {
+        note("cache", Health::kError, text("this host doesn't compile, and nothing is cached for {}", arch),
+             text("run kjit prewarm --arch {} where there is an NVRTC, and bring its cache here", arch));
+      } else if (!driver_loads(version, *oldest)) {
+        note("cache", Health::kError,
+             text("the entries for {} are from {} or later, but the driver supports only CUDA {}.{}", arch,
+                  oldest->name(), version / 1000, version % 1000 / 10),
+             text("update the driver, or prewarm with an NVRTC {}.x", version / 1000));
+      }
+    }
+  }
+
+  struct Contents {
+    std::size_t entries = 0;
+    std::uint64_t bytes = 0;
+    std::vector<std::string> faults;
+
+    std::string summary() const { return text("{} {}, {} bytes", entries, entries == 1 ? "entry" : "entries", bytes); }
+  };
+
+  /// As a dispatch would, but without counting as a use.
+  Contents read_all(const Store& store) {
+    store.check_trust();
+    Contents contents;
+    for (const Store::File& file : store.files()) {
+      try {
+        const std::optional<Entry> entry = file.is_temporary ? std::nullopt : store.load(file.id);
+        if (!entry) continue;
+        ++contents.entries;
+        contents.bytes += encode_entry(*entry).size();
+        cached_.emplace(entry->description.target, entry->description.compiler);
+      } catch (const Error& error) {
+        contents.faults.emplace_back(error.what());
+      }
+    }
+    return contents;
+  }
+
+  void note_damage(const Contents& contents, const char* fix) {
+    if (contents.faults.empty()) return;
+    note("cache", Health::kWarning,
+         text("{} of its entries can't be used; the first: {}", contents.faults.size(), contents.faults.front()), fix);
+  }
+
   /// Under a temporary's name, which a cleaner will remove should we die before we do.
   static void try_write(const Store& store) {
     store.prepare({});
-    const Path path = text("{}{}{}", store.path_of({}), kTemporaryMark, std::random_device()());
+    const Path path = temporary_for(store.path_of({}));
     publish_file(path, "kjit doctor");
     unlink(path.c_str());
   }
 
   Engine* engine_;
   std::vector<Gpu> gpus_;
+  std::set<std::pair<std::string, CompilerVersion>> cached_;  ///< Targets, and who built for them.
   std::vector<Finding> findings_;
 };
 

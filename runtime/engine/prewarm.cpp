@@ -12,6 +12,8 @@
 #include <thread>
 #include <tuple>
 
+#include "cache/sweep.hpp"
+
 namespace kjit {
 namespace {
 
@@ -47,8 +49,10 @@ void for_each_index(std::size_t count, std::size_t jobs, const std::function<voi
   if (failure) std::rethrow_exception(failure);
 }
 
-void prewarm_one(Engine& engine, bool is_gpu, Prewarmed& result) {
+/// Null for a failure.
+const Entry* prewarm_one(Engine& engine, bool is_gpu, Prewarmed& result) {
   const Stopwatch watch;
+  const Entry* stored = nullptr;
   try {
     const Outcome outcome = engine.build(result.spec, {result.target, is_gpu}, true);
     const Entry& entry = outcome.value().entry;
@@ -57,10 +61,37 @@ void prewarm_one(Engine& engine, bool is_gpu, Prewarmed& result) {
     const DiskCache& cache = engine.builder().cache();
     if (!cache.find(entry.description.id)) cache.save(entry);
     result.status = outcome.compiled_now ? PrewarmStatus::kCompiled : PrewarmStatus::kCached;
+    stored = &entry;
   } catch (const Error& error) {
     result.error = error.what();
   }
   result.time = watch.elapsed();
+  return stored;
+}
+
+/// Under a cap, a prewarm's later entries may have pushed out its earlier ones, or be bound to go at the next write.
+void check_against_cap(Engine& engine, std::span<const Entry* const> entries, std::span<Prewarmed> results) {
+  const std::uint64_t cap = engine.config().cache_max_size;
+  const DiskCache& cache = engine.builder().cache();
+  std::set<EntryId> counted;
+  std::uint64_t bytes = 0;
+  std::vector<Prewarmed*> evicted;
+  for (std::size_t index = 0; index < entries.size(); ++index) {
+    if (entries[index] == nullptr) continue;
+    const EntryId& id = entries[index]->description.id;
+    const auto holds_it = [&](const Store& store) { return store.peek(id).has_value(); };
+    if (std::ranges::any_of(cache.read_only(), holds_it)) continue;
+    if (counted.insert(id).second) bytes += encode_entry(*entries[index]).size();
+    if (std::ranges::none_of(cache.layers(), holds_it)) evicted.push_back(&results[index]);
+  }
+
+  const bool too_big = bytes > low_water(cap);
+  if (too_big && evicted.empty()) engine.log()(LogLevel::kWarn, "{}", too_big_for_cap(bytes, cap));
+  for (Prewarmed* result : evicted) {
+    result->status = PrewarmStatus::kFailed;
+    result->error = "evicted before the prewarm ended: " +
+                    (too_big ? too_big_for_cap(bytes, cap) : "others are filling the cache to KJIT_CACHE_MAX_SIZE");
+  }
 }
 
 }  // namespace
@@ -82,13 +113,15 @@ std::vector<Prewarmed> prewarm(Engine& engine, std::span<const Spec> specs, cons
     }
   }
 
+  std::vector<const Entry*> entries(results.size());
   std::mutex reporting;
   std::size_t done = 0;
   for_each_index(results.size(), options.jobs, [&](std::size_t index) {
-    prewarm_one(engine, options.targets.empty(), results[index]);
+    entries[index] = prewarm_one(engine, options.targets.empty(), results[index]);
     const std::scoped_lock lock(reporting);
     if (options.progress) options.progress(results[index], ++done, results.size());
   });
+  if (engine.config().cache_max_size != 0) check_against_cap(engine, entries, results);
   return results;
 }
 

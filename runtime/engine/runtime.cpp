@@ -45,6 +45,7 @@ Inspection Runtime::inspect(const Spec& spec, std::optional<Target> target) {
                         .was_cached = !outcome.compiled_now,
                         .options = about.options,
                         .cubin = binary.cubin};
+  if (outcome.compiled_now) inspection.differences = outcome.build->differences;
   for (const SourceDigest& source : about.sources) inspection.sources.push_back({source.name, source.digest.hex()});
   for (std::size_t index = 0; const EntryPoint& entry : binary.entries) {
     inspection.entries.push_back({about.entries[index++], entry.symbol, entry.resources});

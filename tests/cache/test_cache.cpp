@@ -197,7 +197,7 @@ TEST_CASE_METHOD(Fixture, "a listing describes entries, and clearing removes onl
   CHECK(items[0].bytes == size);
   CHECK(items[0].damage.empty());
 
-  const cache::Removed removed = cache::clear(config);
+  const cache::Tally removed = cache::clear(config);
   CHECK(removed.files == 2);
   CHECK(removed.bytes == size + 5);
   CHECK(cache_files() == foreign);

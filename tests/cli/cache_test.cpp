@@ -54,4 +54,42 @@ TEST_CASE("clear removes the entries, and nobody else's files") {
   CHECK(read_file(notes) == "mine");
 }
 
+TEST_CASE("gc trims the cache to the cap in its environment") {
+  User user;
+  user.json("prewarm store_cache row_bytes=64,128");
+  const auto bytes = user.json("cache ls").at("bytes").get<std::uint64_t>();
+  CHECK(user.json("cache gc").at("removed") == 0);
+  user.set("KJIT_CACHE_MAX_SIZE", std::to_string(bytes - 1));
+  CHECK(user.json("cache gc").at("removed") == 1);
+  CHECK(user.entries().size() == 1);
+  user.set("KJIT_CACHE_MAX_SIZE", "plenty");
+  CHECK(user.kjit("cache gc").status == 2);
+}
+
+TEST_CASE("a manifest's kernels are exported, imported, and then need no NVRTC") {
+  User user;
+  user.json("prewarm store_cache row_bytes=64,128");
+  write_file(user.home() / "some.txt", "store_cache row_bytes=64\n");
+  write_file(user.home() / "none.txt", "# nothing\n");
+  CHECK(user.json("cache export all").at("exported") == 2);
+  CHECK(user.json("cache export some --manifest some.txt --arch 90").at("exported") == 1);
+  CHECK(user.kjit("cache export none --manifest none.txt --arch 90").status != 0);
+  CHECK(user.kjit("cache export all").status == 1);
+
+  user.json("cache clear");
+  user.remove_nvrtc();
+  CHECK(user.json("cache import some").at("imported") == 1);
+  CHECK(user.kjit("can-use store_cache row_bytes=64").status == 0);
+  CHECK(user.kjit("can-use store_cache row_bytes=128").status == 1);
+  CHECK(user.json("cache import all").at("present") == 1);
+}
+
+TEST_CASE("inspect says why it had to compile") {
+  User user;
+  user.json("prewarm store_cache row_bytes=64");
+  user.set("KJIT_PDL", "0");
+  CHECK_THAT(user.kjit("inspect store_cache row_bytes=64").out, mentions("option -DKJIT_USE_PDL removed"));
+  CHECK(user.json("inspect store_cache row_bytes=64").at("differences").empty());
+}
+
 }  // namespace kjit::testing

@@ -81,10 +81,10 @@ class Fixture : public Sandbox {
     return runtime.inspect(kept_.emplace_back(std::move(declaration))(), target);
   }
 
-  /// Everything in the cache but its lock file.
+  /// Everything in the cache but its lock file and index.
   std::vector<Path> cache_files() const {
     std::vector<Path> files = files_under(config.cache_dir);
-    std::erase_if(files, [](const Path& file) { return file.filename() == "lock"; });
+    std::erase_if(files, [](const Path& file) { return file.filename() == "lock" || file.filename() == "kjit-index"; });
     return files;
   }
 

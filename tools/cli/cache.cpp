@@ -10,6 +10,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/json.hpp"
+#include "cli/selection.hpp"
 #include "cli/text.hpp"
 #include "kjit/error.hpp"
 
@@ -72,6 +73,18 @@ void print_damage_and_total(const std::string& directory, const Items& items) {
   fmt::print("{}, {} in {}\n", count_text(items.size(), "entry", "entries"), size_text(total_bytes(items)), directory);
 }
 
+Exit remove_with(cache::Tally (*remove)(const Config&), Format format) {
+  const Config config = Config::from_environment();
+  const std::string directory = directory_of(config);
+  const auto [files, bytes] = remove(config);
+  if (format == Format::kJson) {
+    print_json({{"directory", directory}, {"removed", files}, {"bytes", bytes}});
+  } else {
+    fmt::print("removed {}, {} from {}\n", count_text(files, "file", "files"), size_text(bytes), directory);
+  }
+  return Exit::kSuccess;
+}
+
 }  // namespace
 
 Exit cache_ls(Format format) {
@@ -109,14 +122,34 @@ Exit cache_verify(Format format) {
   return damaged == 0 ? Exit::kSuccess : Exit::kFailure;
 }
 
-Exit cache_clear(Format format) {
+Exit cache_clear(Format format) { return remove_with(cache::clear, format); }
+
+Exit cache_gc(Format format) { return remove_with(cache::gc, format); }
+
+Exit cache_export(const std::string& folder, const Selection& selection, Format format) {
+  const Plan plan = selection.empty() ? Plan() : plan_of(selection);
+  // No specs would mean every entry.
+  if (!selection.empty() && plan.specs().empty())
+    throw Error(ErrorKind::kNotCached, "the selection names no kernel to export");
+  const cache::ExportOptions options{.specs = plan.specs(), .targets = all_targets(selection)};
+  const auto [entries, bytes] = cache::export_bundle(Config::from_environment(), folder, options);
+  if (format == Format::kJson) {
+    print_json({{"bundle", folder}, {"exported", entries}, {"bytes", bytes}});
+  } else {
+    fmt::print("exported {}, {} to {}\n", count_text(entries, "entry", "entries"), size_text(bytes), folder);
+  }
+  return Exit::kSuccess;
+}
+
+Exit cache_import(const std::string& folder, Format format) {
   const Config config = Config::from_environment();
   const std::string directory = directory_of(config);
-  const auto [files, bytes] = cache::clear(config);
+  const auto [added, present] = cache::import_bundle(config, folder);
   if (format == Format::kJson) {
-    print_json({{"directory", directory}, {"removed", files}, {"bytes", bytes}});
+    print_json({{"directory", directory}, {"imported", added.files}, {"bytes", added.bytes}, {"present", present}});
   } else {
-    fmt::print("removed {}, {} from {}\n", count_text(files, "file", "files"), size_text(bytes), directory);
+    fmt::print("imported {}, {} into {}; {} already there\n", count_text(added.files, "entry", "entries"),
+               size_text(added.bytes), directory, present);
   }
   return Exit::kSuccess;
 }

@@ -65,6 +65,9 @@ Exit bench(const std::string& kernel, Format format);
 Exit cache_ls(Format format);
 Exit cache_verify(Format format);
 Exit cache_clear(Format format);
+Exit cache_gc(Format format);
+Exit cache_export(const std::string& folder, const Selection& selection, Format format);
+Exit cache_import(const std::string& folder, Format format);
 
 /// Tells stderr, and in JSON also stdout, so that a script always has one object to parse.
 void report_error(const std::string& message, Format format);

@@ -45,6 +45,7 @@ Json inspection_json(const Inspection& inspection) {
                  {"key", inspection.key},
                  {"compiler", inspection.compiler},
                  {"cached", inspection.was_cached},
+                 {"differences", inspection.differences},
                  {"cubin_bytes", inspection.cubin.size()},
                  {"options", inspection.options},
                  {"sources", sources},
@@ -60,6 +61,10 @@ void print_text(const Inspection& inspection) {
                {"compiler", inspection.compiler},
                {"cubin", size_text(inspection.cubin.size()) + (inspection.was_cached ? ", cached" : ", compiled now")},
                {"options", fmt::format("{}", fmt::join(inspection.options, " "))}});
+
+  if (!inspection.differences.empty()) {
+    fmt::print("\nsince the nearest entry\n  {}\n", fmt::join(inspection.differences, "\n  "));
+  }
 
   std::vector<std::vector<std::string>> rows{{"source", "digest"}};
   for (const auto& source : inspection.sources) rows.push_back({source.name, source.digest});

@@ -83,6 +83,18 @@ class CommandLine {
     add(cache, "verify", "Read every entry whole, and fail if one is damaged",
         [this] { return cache_verify(format_); });
     add(cache, "clear", "Remove every entry", [this] { return cache_clear(format_); });
+    add(cache, "gc", "Trim the cache to KJIT_CACHE_MAX_SIZE, and remove abandoned temporaries",
+        [this] { return cache_gc(format_); });
+
+    CLI::App& out = add(cache, "export", "Copy verified entries into a bundle, which serves as a read-only cache",
+                        [this] { return cache_export(bundle_, selection_, format_); });
+    out.add_option("folder", bundle_, "A new or empty folder")->required();
+    add_selection(out, selection_, "Default, with no --manifest or --model: every entry");
+    add_arch(out, "A,B", "Architectures; default: the local GPUs' for a selection, and otherwise all");
+
+    add(cache, "import", "Verify a bundle, and add its entries", [this] { return cache_import(bundle_, format_); })
+        .add_option("folder", bundle_, "As cache export wrote it")
+        ->required();
   }
 
   void add_machine_commands() {
@@ -148,6 +160,7 @@ class CommandLine {
   std::map<const CLI::App*, std::function<Exit()>> actions_;
   Format format_ = Format::kText;
   std::string kernel_;
+  std::string bundle_;
   Selection selection_;
   PrewarmFlags prewarm_;
   InspectFlags inspect_;

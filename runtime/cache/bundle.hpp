@@ -1,0 +1,18 @@
+#pragma once
+
+// A bundle is a cache directory with no lock file, and with a list of its entries: see bundle_list.hpp.
+
+#include <set>
+#include <span>
+
+#include "cache/store.hpp"
+#include "kjit/cache.hpp"
+
+namespace kjit {
+
+/// Writes the entries that have one of the keys and one of the targets, from every compiler. An empty set chooses all.
+/// Each comes from the first store that has it whole.
+cache::Tally write_bundle(std::span<const Store> stores, const Path& destination, const std::set<Digest>& keys,
+                          const std::set<Target>& targets);
+
+}  // namespace kjit

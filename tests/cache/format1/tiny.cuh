@@ -1,0 +1,4 @@
+template <int kValue>
+__global__ void tiny(int* out) {
+  *out = kValue * SCALE;
+}
