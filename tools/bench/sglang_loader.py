@@ -69,7 +69,8 @@ _STAND_INS: dict[str, dict[str, object]] = {
 }
 
 
-def _install_stand_ins() -> None:
+def install_stand_ins() -> None:
+    """After this the wrappers can be imported by name."""
     if "sglang" in sys.modules:
         return
     spec = importlib.util.find_spec("sglang")
@@ -84,7 +85,7 @@ def _install_stand_ins() -> None:
 
 
 def _import(name: str) -> ModuleType:
-    _install_stand_ins()
+    install_stand_ins()
     # SGLang imports this at its first build or load, which the benchmark times.
     importlib.import_module("tvm_ffi")
     return importlib.import_module(name)
