@@ -38,6 +38,14 @@ struct Rig {
     return slots;
   }
 
+  /// Builds in parallel what the cases would build one by one.
+  void preload(std::span<const Spec> specs) {
+    try {
+      runtime.preload(specs);
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the cases that need that kernel fail with the same error.
+    }
+  }
+
   gpu::Device device;
   gpu::Stream stream;
   Runtime runtime;

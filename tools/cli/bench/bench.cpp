@@ -2,7 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <exception>
+#include <iterator>
 #include <optional>
 
 #include "cli/commands.hpp"
@@ -18,6 +20,8 @@ std::vector<OpBench> all_ops() {
       qknorm_rope_store_bench(), topk_bench(1),          topk_bench(2),
   };
 }
+
+Spec typical_spec(const OpBench& op) { return ops::builtin(op.kernel).parse(op.typical); }
 
 struct CaseResult {
   std::string label;
@@ -46,7 +50,7 @@ OpResult measure(const OpBench& op, Meter& meter) {
     attempt(each.label, [&] { result.cases.push_back({each.label, each.run(meter)}); });
   }
   if (op.host_cost) attempt("host call", [&] { result.host = op.host_cost(meter); });
-  attempt("start-up", [&] { result.startup = Meter::startup(ops::builtin(op.kernel).parse(op.typical)); });
+  attempt("start-up", [&] { result.startup = Meter::startup(typical_spec(op)); });
   return result;
 }
 
@@ -105,6 +109,9 @@ Exit bench(const std::string& kernel, Format format) {
   Meter meter;
   const Gpu& gpu = meter.rig().gpu;
   if (format == Format::kText) fmt::print("{} ({})\n", gpu.name, gpu.target.name());
+  std::vector<Spec> specs;
+  std::ranges::transform(ops, std::back_inserter(specs), typical_spec);
+  meter.rig().preload(specs);
 
   Json results = Json::array();
   bool failed = false;

@@ -10,16 +10,12 @@
 namespace kjit::cli {
 namespace {
 
-/// Builds in parallel what the checks would build one by one.
-void preload(Rig& rig, const std::vector<OpChecks>& ops) {
+std::vector<Spec> specs_of(const std::vector<OpChecks>& ops) {
   std::vector<Spec> specs;
   for (const OpChecks& op : ops) {
     for (const Check& check : op.checks) specs.push_back(check.spec);
   }
-  try {
-    rig.runtime.preload(specs);
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the checks that need that kernel fail with the same error.
-  }
+  return specs;
 }
 
 /// Empty for a pass.
@@ -38,7 +34,7 @@ Exit selftest(const std::string& kernel, Format format) {
   const std::vector<OpChecks> ops = ops_named(kernel, all_checks(), "self-test");
   Rig rig(Config::from_environment());
   if (format == Format::kText) fmt::print("{} ({})\n", rig.gpu.name, rig.gpu.target.name());
-  preload(rig, ops);
+  rig.preload(specs_of(ops));
 
   Json results = Json::array();
   std::size_t failed = 0;
