@@ -57,7 +57,7 @@ void serve(kjit::Runtime& runtime, Model model, unsigned seed) {
                             .indices = kjit::Tensor::dense(device_slots.data(), kjit::int64, {kBatch})},
                            stream.handle());
   };
-  const example::Stream::Graph graph = model.use_kjit ? stream.capture(store) : nullptr;
+  example::Stream::Graph graph = model.use_kjit ? stream.capture(store) : nullptr;
   const auto fallback = [&](const Rows& rows) {
     for (std::int64_t token = 0; token < kBatch; ++token) {
       stream.copy(rows.cache.data() + slots[token] * width, rows.batch.data() + token * width, width);
