@@ -30,8 +30,8 @@ class HugeCache {
  private:
   struct Part {
     Tensor small;
-    std::int64_t first;
-    std::int64_t bytes;
+    std::int64_t first = 0;
+    std::int64_t bytes = 0;
   };
 
   gpu::Buffer buffer_;

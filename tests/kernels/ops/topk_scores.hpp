@@ -10,9 +10,9 @@ namespace kjit::testing {
 
 /// The score to be made, and the row's own random numbers.
 struct Draw {
-  std::int64_t row;
-  std::int64_t length;
-  std::int64_t k;
+  std::int64_t row = 0;
+  std::int64_t length = 0;
+  std::int64_t k = 0;
   std::mt19937_64 engine;
   std::int64_t position = 0;
   std::normal_distribution<float> gaussian{};
@@ -30,7 +30,7 @@ using Scores = std::function<float(Draw&)>;
 
 struct Distribution {
   std::string_view name;
-  float (*score)(Draw&);
+  float (*score)(Draw&) = nullptr;
 };
 
 std::span<const Distribution> distributions();
