@@ -30,7 +30,7 @@ Ref wrap(const Spec& spec, std::shared_ptr<const Plan> owner = {}) {
   Ref capsule = own(PyCapsule_New(held.get(), kSpecCapsule, [](PyObject* dying) {
     delete static_cast<HeldSpec*>(PyCapsule_GetPointer(dying, kSpecCapsule));
   }));
-  static_cast<void>(held.release());
+  held.release();  // NOLINT(bugprone-unused-return-value): the capsule has it now.
   return capsule;
 }
 

@@ -107,10 +107,10 @@ std::optional<Statement> statement_of(std::string_view line, std::size_t number)
   if (is_template) words.erase(words.begin());
   if (words.empty()) fail(ErrorKind::kInvalidArgument, "a template needs a name");
 
-  const Statement statement{.kind = is_template ? Statement::Kind::kTemplate : Statement::Kind::kSpecs,
-                            .name = words.front(),
-                            .words = {words.begin() + 1, words.end()},
-                            .line = number};
+  Statement statement{.kind = is_template ? Statement::Kind::kTemplate : Statement::Kind::kSpecs,
+                      .name = words.front(),
+                      .words = {words.begin() + 1, words.end()},
+                      .line = number};
   if (!is_identifier(statement.kernel()) || !is_plain(statement.name)) {
     fail(ErrorKind::kInvalidArgument, "'{}' is not a kernel's name; a line is KERNEL name=value...",
          excerpt(statement.name));
@@ -154,17 +154,19 @@ void apply_flag(Declaration& declaration, std::string_view flag, const std::stri
 std::vector<std::string> flags_of(const Declaration& declaration) {
   std::vector<std::string> flags;
   const auto add = [&](const std::string& flag, const std::string& value) {
-    if (!value.empty()) flags.push_back(flag + "=" + value);
+    // Joined, since a value may look like a flag; but after a bare "=" a parser goes on to the next word.
+    flags.push_back(value.empty() ? flag : flag + "=" + value);
+    if (value.empty()) flags.emplace_back();
   };
-  add("--file", declaration.file);
+  if (!declaration.file.empty()) add("--file", declaration.file);
   for (const std::string& entry : declaration.entries) add("--entry", entry);
   for (const Param& param : declaration.params) add("--param", param.declaration());
   for (const std::string& define : declaration.defines) add("--define", define);
-  for (const Path& dir : declaration.include_dirs) add("--include-dir", dir);
+  for (const Path& dir : declaration.include_dirs) add("--include-dir", dir.empty() ? absolute_path(".") : dir);
   for (const std::string& option : declaration.options) add("--option", option);
   if (declaration.min_target != Target()) add("--min-arch", declaration.min_target.name());
   if (declaration.arch_specific) flags.emplace_back("--arch-specific");
-  add("--source", declaration.source);
+  if (!declaration.source.empty()) add("--source", declaration.source);
   return flags;
 }
 

@@ -80,7 +80,7 @@ TEST_CASE("any text in a declaration comes back from a manifest") {
                            .params = {integer("n"), choice("word", {"true", "auto"}), pdl()},
                            .defines = {"D=" + dice.text()},
                            .include_dirs = {"/" + dice.text()},
-                           .options = {dice.text()}});
+                           .options = {dice.pick({"", "--entry"}), dice.text()}});
     REQUIRE_NOTHROW(check_recorded(kernel(round - 5, round % 2 == 0 ? "true" : "auto")));
   }
 }
@@ -94,7 +94,8 @@ TEST_CASE("a row's bytes follow from the shape, however the config spells it") {
     const bool is_fp8 = dice.below(2) == 0;
     const auto member = [&](const std::string& name, std::size_t value) {
       const std::string spelled = replaced(dice.pick({"N", "N.0", "\"N\"", "N0e-1"}), "N", std::to_string(value));
-      return "\"" + name + "\":" + spelled + "," + dice.pick({"", " ", "\r\n", "// \"}\n", "/* { */", "\"x\": NaN,"});
+      return ("\"" + name + "\":").append(spelled) + "," +
+             dice.pick({"", " ", "\r\n", "// \"}\n", "/* { */", "\"x\": NaN,"});
     };
     std::string config = member(dice.pick({"n_head_kv", "num_key_value_heads", "num_attention_groups"}), heads);
     config += member("num_attention_heads", 32);
