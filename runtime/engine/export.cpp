@@ -11,6 +11,7 @@ namespace {
 /// The keys under which a server that may not compile would find the specs.
 std::set<Digest> keys_of(Engine& engine, const ExportOptions& options) {
   std::vector<Destination> destinations;
+  destinations.reserve(options.targets.size());
   for (const Target target : options.targets) destinations.push_back({target, false});
   if (destinations.empty()) destinations = engine.local_gpus();
   std::set<Digest> keys;
