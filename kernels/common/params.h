@@ -8,9 +8,6 @@ namespace kjit::kernels {
 
 constexpr int kWidestAccess = 16;
 
-/// Small blocks spread a small batch over more multiprocessors.
-constexpr int kStoreBlock = 128;
-
 /// An int32 or int64 vector.
 struct IndexList {
   const char* data;

@@ -46,7 +46,7 @@ template <class T, class Layout, int kHeads, bool kAligned>
 class HeadGroup {
   static constexpr int kRun = Layout::kRun;
   static constexpr int kPieces = Layout::kPieces;
-  using Place = typename Layout::Place;
+  using Place = Layout::Place;
 
  public:
   using Head = Piece<T, kRun>[kPieces];

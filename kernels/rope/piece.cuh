@@ -30,12 +30,12 @@ struct Piece {
   __device__ void store(char* first, char* second) const {
 #pragma unroll
     for (int byte = 0; byte < 2 * kRunBytes; byte += kUnit) {
-      Bytes<kUnit> unit;
+      Bytes<kUnit> unit{};
       if constexpr (kUnit >= 4) {
 #pragma unroll
         for (int word = 0; word < kUnit / 4; ++word) unit.words[word] = words[byte / 4 + word];
       } else {
-        unit.words[0] = static_cast<typename Bytes<kUnit>::Word>(from(byte));
+        unit.words[0] = static_cast<Bytes<kUnit>::Word>(from(byte));
       }
       store_global(byte < kRunBytes ? first + byte : second + (byte - kRunBytes), unit);
     }

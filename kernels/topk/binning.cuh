@@ -2,6 +2,8 @@
 
 // Two ways to spread elements over a histogram. In both, a better element never lands in a later bin than a worse one,
 // and that is all that exactness needs. How evenly they spread only decides how many rounds a selection takes.
+//
+// `shifted_bin` gives an element's bin plus kIntegerShift, as a float.
 
 #include <kjit/topk/sources.cuh>
 
@@ -9,6 +11,9 @@ namespace kjit::kernels {
 
 __device__ inline u32 bin_threads() { return min(blockDim.x, kMaxBinThreads); }
 __device__ inline u32 bin_count() { return bin_threads() * kBinsPerThread; }
+
+__device__ inline float shifted(u32 bin) { return __uint_as_float(__float_as_uint(kIntegerShift) + bin); }
+__device__ inline u32 unshifted(float bin) { return __float_as_uint(bin) - __float_as_uint(kIntegerShift); }
 
 /// The first round: equal steps between the least and the greatest score. On smooth data that leaves a handful in the
 /// threshold bin, where steps of the float's bits would leave hundreds.
@@ -36,13 +41,11 @@ class ScoreBinning {
     scale_ = fmaxf(fast_reciprocal(span_), 0.0F);
   }
 
-  /// The bin plus kIntegerShift. Saturation sends NaN to the last.
-  __device__ float shifted_bin(float score) const {
+  /// Saturation sends NaN to the last bin.
+  __device__ float shifted_bin(float score, u32 /*position*/) const {
     const float height = __saturatef(__fmaf_rn(score, scale_, -least_ * scale_));
     return __fmaf_rn(height, -last_bin_, kIntegerShift + last_bin_);
   }
-
-  __device__ u32 bin(float score) const { return __float_as_uint(shifted_bin(score)) - __float_as_uint(kIntegerShift); }
 
   /// About the least rank that a bin holds.
   __device__ u64 floor_of(u32 bin) const {
@@ -56,28 +59,36 @@ class ScoreBinning {
   float scale_;
 };
 
-/// Later rounds: equal steps of rank over a crowded bin's own range. Each round shortens the range by a factor of at
-/// least half the bin count, and equal scores are split by position like any others.
+/// Later rounds: equal steps over a range of ranks, with the better ranks in the first bin and the worse in the last.
+/// Equal scores are split by position like any others.
 class RankBinning {
  public:
   __device__ explicit RankBinning(const Range<u64>& range)
       : most_(range.most), span_(range.most - ~range.least_inverted) {
     const int span_bits =
         span_ >> 32 != 0 ? 64 - __clz(static_cast<i32>(span_ >> 32)) : 32 - __clz(static_cast<i32>(span_));
-    shift_ = max(span_bits - static_cast<int>(log2_of(bin_count())), 0);
+    shift_ = max(span_bits - static_cast<int>(log2_of(bin_count() / 2)), 0);
   }
 
-  /// kNoBin for an element outside the range.
-  __device__ u32 bin(u64 rank) const {
-    return most_ - rank <= span_ ? static_cast<u32>((most_ - rank) >> shift_) : kNoBin;
+  /// Over the positions of one score, from the first, in short stretches.
+  __device__ static RankBinning within(float score) {
+    constexpr u32 kStretch = 128;
+    return RankBinning({rank_of(score, 0), ~rank_of(score, kStretch * bin_count() / 2 - 1)});
+  }
+
+  __device__ static bool is_inside(u32 bin) { return bin > 0 && bin < bin_count() - 1; }
+
+  __device__ float shifted_bin(float score, u32 position) const {
+    const u64 rank = rank_of(score, position);
+    return shifted(rank > most_           ? 0
+                   : most_ - rank > span_ ? bin_count() - 1
+                                          : static_cast<u32>((most_ - rank) >> shift_) + 1);
   }
 
   __device__ u64 floor_of(u32 bin) const {
-    const u64 depth = u64{bin} << shift_ | ((u64{1} << shift_) - 1);
+    const u64 depth = (u64{bin} << shift_) - 1;
     return most_ - (depth < span_ ? depth : span_);
   }
-
-  static constexpr u32 kNoBin = ~0U;
 
  private:
   u64 most_;

@@ -12,14 +12,17 @@ __device__ inline Bytes<16>& own_bins(SelectShared& shared) {
   return reinterpret_cast<Bytes<16>*>(shared.bins)[threadIdx.x];
 }
 
+__device__ inline void clear_bins(SelectShared& shared) {
+  if (threadIdx.x < kMaxBinThreads) own_bins(shared) = {};
+}
+
 /// Readies the block for a selection. A barrier must follow, and no block of the team may still be reading the last
 /// one's.
 __device__ inline void clear_selection(SelectShared& shared) {
-  if (threadIdx.x < kMaxBinThreads) own_bins(shared) = {};
+  clear_bins(shared);
   if (threadIdx.x != 0) return;
   shared.taken = 0;
   shared.score_range.over_block = {};
-  shared.rank_range.over_block = {};
 }
 
 /// The elements in the bins before a warp's, and in the warp's own.
@@ -35,7 +38,7 @@ __device__ inline u32 sum_of(const Bytes<16>& counts) {
 }
 
 /// For the warp whose bins hold the k-th, with `before` elements ahead of them.
-__device__ inline void publish_cut(const Bytes<16>& counts, u32 first_bin, u32 before, u32 k, SelectShared& shared) {
+__device__ inline void publish_cut(Bytes<16> counts, u32 first_bin, u32 before, u32 k, SelectShared& shared) {
   Span bin{before + warp_running_sum(sum_of(counts)) - sum_of(counts), 0};
 #pragma unroll
   for (u32 index = 0; index < kBinsPerThread; ++index) {
@@ -44,56 +47,40 @@ __device__ inline void publish_cut(const Bytes<16>& counts, u32 first_bin, u32 b
   }
 }
 
-/// The sum of one place over the team's blocks. A small team is read several times over, which costs less than a branch
-/// between the loads; so the sum must have room for kMaxTopkCluster terms.
-template <class T>
-__device__ inline T sum_over_team(T& own, const Team& team) {
-  constexpr u32 kBatch = 32 / sizeof(T) * 2;
-  T sum = 0;
-#pragma unroll 1
-  for (u32 first = 0; first < team.size; first += kBatch) {
-    T terms[kBatch];
-#pragma unroll
-    for (u32 index = 0; index < kBatch; ++index) terms[index] = *cluster_map(&own, (first + index) & (team.size - 1));
-#pragma unroll
-    for (const T term : terms) sum += term;
+/// Sums the blocks' totals for each warp's bins, and then just the bins of the warp that has the k-th. Warp i fetches
+/// block i's part, so each step is one read between blocks deep.
+__device__ inline void find_team_cut(const Bytes<16>& own_counts, u32 k, const Team& team, SelectShared& shared) {
+  // The others read a copy, since this block may clear its bins before they are done.
+  if (threadIdx.x < kMaxBinThreads) reinterpret_cast<Bytes<16>*>(shared.shown_bins)[threadIdx.x] = own_counts;
+  auto& sums = reinterpret_cast<Bytes<16>*>(shared.team_bins)[lane_id()];
+  if (warp_id() == 0) {
+    shared.team_totals[lane_id()] = 0;
+    sums = {};
   }
-  return sum >> (log2_of(kBatch) - log2_of(min(team.size, kBatch)));
-}
+  team.sync();
 
-/// Bins travel between blocks capped, four to a word. A sum is exact below the cap, and at it is past any k and any
-/// ties.
-constexpr u32 kPackedBits = 16;
-constexpr u32 kPackedCap = (1U << kPackedBits) / kMaxTopkCluster - 1;
-static_assert(kPackedCap > kMaxTopk + kMaxTies);
+  const bool fetches = warp_id() < team.size;
+  const SelectShared& other = *cluster_map(&shared, fetches ? warp_id() : 0);
+  if (fetches && lane_id() < warp_count()) atomicAdd(&shared.team_totals[lane_id()], other.warp_totals[lane_id()]);
+  __syncthreads();
 
-__device__ inline u64 pack(const Bytes<16>& counts) {
-  u64 packed = 0;
-#pragma unroll
-  for (u32 index = 0; index < kBinsPerThread; ++index)
-    packed |= u64{min(counts.words[index], kPackedCap)} << index * kPackedBits;
-  return packed;
-}
-
-/// One warp sums the blocks' totals for each warp's bins, and then the bins of the warp that has the k-th.
-__device__ inline void find_team_cut(u32 k, const Team& team, SelectShared& shared) {
-  const u32 total = lane_id() < warp_count() ? sum_over_team(shared.warp_totals[lane_id()], team) : 0;
+  const u32 total = shared.team_totals[lane_id()];
   const u32 before = warp_running_sum(total) - total;
   const u32 warp = log2_of(__ballot_sync(kAllLanes, Span{before, total}.holds(k)));
   const u32 thread = warp * kWarpSize + lane_id();
-  const u64 packed = sum_over_team(shared.packed_bins[thread], team);
-  Bytes<16> counts;
+  if (fetches) {
+    const Bytes<16> counts = reinterpret_cast<const Bytes<16>*>(other.shown_bins)[thread];
 #pragma unroll
-  for (u32 index = 0; index < kBinsPerThread; ++index)
-    counts.words[index] = static_cast<u16>(packed >> index * kPackedBits);
-  publish_cut(counts, thread * kBinsPerThread, __shfl_sync(kAllLanes, before, warp), k, shared);
+    for (u32 index = 0; index < kBinsPerThread; ++index) atomicAdd(&sums.words[index], counts.words[index]);
+  }
+  __syncthreads();
+  if (warp_id() == 0) publish_cut(sums, thread * kBinsPerThread, __shfl_sync(kAllLanes, before, warp), k, shared);
 }
 
 /// Begins and ends with a barrier. Each warp sums its bins, and only those that hold the k-th get a closer look.
 __device__ __forceinline__ Cut find_cut(u32 k, const Team& team, SelectShared& shared) {
   __syncthreads();
-  const bool has_bins = threadIdx.x < kMaxBinThreads;
-  const Bytes<16> counts = has_bins ? own_bins(shared) : Bytes<16>{};
+  const Bytes<16> counts = threadIdx.x < kMaxBinThreads ? own_bins(shared) : Bytes<16>{};
   const u32 total = __reduce_add_sync(kAllLanes, sum_of(counts));
   if (lane_id() == 0) shared.warp_totals[warp_id()] = total;
   if (team.is_solo()) {
@@ -101,9 +88,7 @@ __device__ __forceinline__ Cut find_cut(u32 k, const Team& team, SelectShared& s
     const u32 before = __reduce_add_sync(kAllLanes, lane_id() < warp_id() ? shared.warp_totals[lane_id()] : 0U);
     if (Span{before, total}.holds(k)) publish_cut(counts, threadIdx.x * kBinsPerThread, before, k, shared);
   } else {
-    if (has_bins) shared.packed_bins[threadIdx.x] = pack(counts);
-    team.sync();
-    if (warp_id() == 0) find_team_cut(k, team, shared);
+    find_team_cut(counts, k, team, shared);
   }
   __syncthreads();
   return shared.cut;

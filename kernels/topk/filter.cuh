@@ -83,7 +83,7 @@ __device__ inline u32 take_samples(const float* scores, u32 length, u32 shift, c
 __device__ __forceinline__ Bar find_bar(const Buffer& samples, u32 place, const Team& team, SelectShared& shared) {
   constexpr u32 kFewSamples = 8;
   const ScoreBinning binning(samples, team, shared);
-  const Cut cut = count_by_score(samples, binning, place, team, shared);
+  const Cut cut = count_and_cut(samples, binning, place, team, shared);
   return Bar(cut.count <= kFewSamples ? binning.floor_of(cut.bin)
                                       : split_crowd(samples.elements(), binning, place, kFewSamples, team));
 }
@@ -115,15 +115,17 @@ __device__ __forceinline__ bool filter_row(const float* scores, u32 length, u32 
                                            const Candidates& candidates, SelectShared& shared) {
   const u32 shift = sample_shift(length, k, team, candidates.capacity);
   const u32 samples = take_samples(scores, length, shift, team, candidates);
-  // The first tile keeps DRAM busy while the bar is being found.
-  RowShare<true> row(scores, team.rank);
-  row.open(length, team);
+  // The block's first chunk keeps DRAM busy while the bar is being found.
+  const u32 first = (team.rank * blockDim.x + threadIdx.x) * Tile::kSize;
+  if (first < length) prefetch_l2(scores + first);
   if (threadIdx.x == 0) shared.survivors = 0;
   __syncthreads();
 
   const Bar bar = find_bar(Buffer(candidates, samples), bar_place(shift, k), team, shared);
   __syncthreads();
   clear_selection(shared);
+  RowShare<true> row(scores, team.rank);
+  row.open(length, team);
   keep_survivors(row, bar, candidates, shared.survivors);
   team.sync();
 

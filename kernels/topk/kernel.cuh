@@ -28,11 +28,11 @@ __device__ inline void prefetch_row(const TopkParams& p, u32 row) {
 /// `kTopk` of 0 takes k from the params.
 template <u32 kTopk>
 __global__ void __launch_bounds__(kMaxTopkBlock) topk(const __grid_constant__ TopkParams p) {
-  SelectShared& shared = dynamic_shared<SelectShared>();
+  auto& shared = dynamic_shared<SelectShared>();
   const u32 k = kTopk != 0 ? kTopk : p.k;
   const u32 row_number = blockIdx.x >> log2_of(cluster_size());
   const float* scores = scores_of(p, row_number);
-  Output output(p, row_number);
+  PageFetch pages(p, row_number, cluster_rank() == 0);
   IndexRef stated_length(p.lengths, row_number);
   RowShare<false> row(scores, cluster_rank());
   if (cluster_rank() == 0) prefetch_row(p, row_number);
@@ -43,26 +43,29 @@ __global__ void __launch_bounds__(kMaxTopkBlock) topk(const __grid_constant__ To
   pdl_trigger();
 
   stated_length.request();
-  const u32 solo_length = p.plan != nullptr ? load_global<4>(p.plan).words[0] : kMaxSoloRow;
+  const u32 solo_length = p.plan != nullptr && cluster_size() > 1 ? load_global<4>(p.plan).words[0] : kMaxSoloRow;
+  pages.request();
   row.request_eagerly(p.eager_length);
-  const u32 page = cluster_rank() == 0 ? output.request_page(p.max_length) : 0;
   const u32 length = stated_length.clamped(p.max_length);
   const Team team{length > max(solo_length, k) ? cluster_size() : 1, cluster_rank()};
   if (team.rank >= team.size) return;
-  if (length <= k) return output.write(length, k, [](u32 slot) { return slot; });
+  if (length <= k)
+    return write_row(p, row_number, page_table_of(p, row_number), length, k, [](u32 slot) { return slot; });
 
+  pages.keep(shared);
   const Candidates candidates(shared, p.candidates);
   bool filtered = false;
   if (length > (team.is_solo() ? kMaxDirectRow : team.size * kMaxDirectShare)) {
     filtered = filter_row(scores, length, k, team, candidates, shared);
     row = {scores, team.rank};
   }
-  if (team.is_leader()) output.keep_pages(page, length, shared.pages);
   if (filtered) {
+    prefetch_other_pages(p, row_number, length);
     const Buffer survivors(candidates, shared.survivors);
     select(survivors, k, team, shared);
   } else {
     row.open(length, team);
+    prefetch_other_pages(p, row_number, length);
     // DRAM would idle while this wave of blocks selects, so it fetches the next wave's rows.
     prefetch_row(p, row_number + p.resident_rows);
     select(row, k, team, shared);
@@ -70,7 +73,8 @@ __global__ void __launch_bounds__(kMaxTopkBlock) topk(const __grid_constant__ To
 
   if (finish(k, team, shared)) {
     if (p.sorted) sort_positions(shared.picked, k);
-    output.write(k, k, [&](u32 slot) { return shared.picked[slot]; });
+    const u32* table = has_all_pages(p, length) ? shared.pages : page_table_of(p, row_number);
+    write_row(p, row_number, table, k, k, [&](u32 slot) { return shared.picked[slot]; });
   }
   if (!team.is_solo()) cluster_wait();
 }

@@ -4,7 +4,7 @@
 
 #include <kjit/topk/params.h>
 
-#include <kjit/common/ptx.cuh>
+#include <kjit/common/warp.cuh>
 
 namespace kjit::kernels {
 
@@ -30,66 +30,71 @@ __device__ inline void sort_positions(u32 (&positions)[kMaxTopk + kMaxTies], u32
   }
 }
 
-class Output {
+__device__ inline const u32* page_table_of(const TopkParams& p, u32 row) {
+  return reinterpret_cast<const u32*>(p.page_tables.data + row * p.page_tables.stride);
+}
+
+/// The page lookup is the kernel's last step, and shouldn't have to wait for DRAM. So at the start each thread fetches
+/// one entry for shared memory, and a row that needs more has the rest brought into L2.
+class PageFetch {
  public:
-  __device__ Output(const TopkParams& p, u32 row)
-      : page_(p.page),
-        table_(reinterpret_cast<const u32*>(p.page_tables.data + row * p.page_tables.stride)),
-        out_(reinterpret_cast<u32*>(p.out.data + row * p.out.stride)),
-        raw_(p.out_raw.data != nullptr ? reinterpret_cast<u32*>(p.out_raw.data + row * p.out_raw.stride) : nullptr) {}
-
-  /// The page lookup is the kernel's last step. So that it needn't wait for memory, each thread fetches one entry at
-  /// the start.
-  __device__ u32 request_page(u32 max_length) const {
-    return max_length > 0 && threadIdx.x <= page_of(max_length - 1) ? load_global<4>(table_ + threadIdx.x).words[0] : 0;
+  __device__ PageFetch(const TopkParams& p, u32 row, bool wanted)
+      : table_(page_table_of(p, row)), wanted_(wanted && threadIdx.x < p.pages) {
+    if (wanted_ && lane_id() == 0) prefetch_l2(table_ + threadIdx.x);
   }
 
-  /// Looks up in the entries that `request_page` got, if they are all that the row needs. A barrier must follow.
-  __device__ void keep_pages(u32 entry, u32 length, u32 (&pages)[kMaxTopkBlock]) {
-    constexpr u32 kPagesPerLine = 32;
-    const u32 last = page_of(length - 1);
-    pages[threadIdx.x] = entry;
-    if (last < blockDim.x) {
-      table_ = pages;
-    } else if (threadIdx.x * kPagesPerLine <= last) {
-      prefetch_l2(table_ + threadIdx.x * kPagesPerLine);
-    }
+  __device__ void request() {
+    if (wanted_) entry_ = load_global<4>(table_ + threadIdx.x).words[0];
   }
 
-  /// Writes `position(slot)` in the first `count` slots, and -1 in the rest.
-  template <class Position>
-  __device__ __forceinline__ void write(u32 count, u32 k, Position position) const {
-    // Lookups go in batches, so that none waits behind another's store.
-    constexpr u32 kBatch = 2;
-#pragma unroll 1
-    for (u32 first = threadIdx.x; first < k; first += kBatch * blockDim.x) {
-      u32 raw[kBatch];
-      u32 paged[kBatch];
-#pragma unroll
-      for (u32 index = 0; index < kBatch; ++index) {
-        const u32 slot = first + index * blockDim.x;
-        raw[index] = slot < count ? position(slot) : ~0U;
-        const u32 page = page_of(raw[index]);
-        paged[index] = ((slot < count ? table_[page] : page) - page) * page_.size + raw[index];
-      }
-#pragma unroll
-      for (u32 index = 0; index < kBatch; ++index) {
-        const u32 slot = first + index * blockDim.x;
-        if (slot < k) out_[slot] = paged[index];
-        if (slot < k && raw_ != nullptr) raw_[slot] = raw[index];
-      }
-    }
-  }
+  __device__ void keep(SelectShared& shared) const { shared.pages[threadIdx.x] = entry_; }
 
  private:
-  __device__ u32 page_of(u32 position) const {
-    return static_cast<u32>(u64{position} * page_.multiplier >> page_.shift);
-  }
-
-  PageSize page_;
   const u32* table_;
-  u32* out_;
-  u32* raw_;
+  bool wanted_;
+  u32 entry_ = 0;
 };
+
+__device__ inline u32 page_of(const PageSize& page, u32 position) {
+  return static_cast<u32>(u64{position} * page.multiplier >> page.shift);
+}
+
+__device__ inline bool has_all_pages(const TopkParams& p, u32 length) {
+  return page_of(p.page, length - 1) < blockDim.x;
+}
+
+__device__ inline void prefetch_other_pages(const TopkParams& p, u32 row, u32 length) {
+  constexpr u32 kPagesPerLine = 32;
+  const u32 page = blockDim.x + threadIdx.x * kPagesPerLine;
+  if (page <= page_of(p.page, length - 1)) prefetch_l2(page_table_of(p, row) + page);
+}
+
+/// Writes `position(slot)` in a row's first `count` slots, and -1 in the rest.
+template <class Position>
+__device__ __forceinline__ void write_row(const TopkParams& p, u32 row, const u32* pages, u32 count, u32 k,
+                                          Position position) {
+  auto* out = reinterpret_cast<u32*>(p.out.data + row * p.out.stride);
+  // Lookups go in pairs, so that not every one waits behind another's store.
+  constexpr u32 kBatch = 2;
+#pragma unroll 1
+  for (u32 first = threadIdx.x; first < k; first += kBatch * blockDim.x) {
+    u32 raw[kBatch];
+    u32 paged[kBatch];
+#pragma unroll
+    for (u32 index = 0; index < kBatch; ++index) {
+      const u32 slot = first + index * blockDim.x;
+      raw[index] = slot < count ? position(slot) : ~0U;
+      const u32 page = page_of(p.page, raw[index]);
+      paged[index] = ((slot < count ? pages[page] : page) - page) * p.page.size + raw[index];
+    }
+#pragma unroll
+    for (u32 index = 0; index < kBatch; ++index) {
+      const u32 slot = first + index * blockDim.x;
+      if (slot >= k) break;
+      out[slot] = paged[index];
+      if (p.out_raw.data != nullptr) reinterpret_cast<u32*>(p.out_raw.data + row * p.out_raw.stride)[slot] = raw[index];
+    }
+  }
+}
 
 }  // namespace kjit::kernels

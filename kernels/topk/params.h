@@ -9,7 +9,8 @@ namespace kjit::kernels {
 constexpr u32 kMaxTopk = 2048;
 constexpr u32 kMaxTopkWidth = 1U << 24;
 
-/// The kernel takes any block size that is a power of two, from a warp up to this, and clusters of up to 16 blocks.
+/// The kernel takes any block size that is a power of two, from a warp up to this, and clusters of up to 16 blocks with
+/// at least as many warps in each.
 constexpr u32 kMaxTopkBlock = 1024;
 constexpr u32 kMaxTopkCluster = 16;
 
@@ -56,6 +57,7 @@ struct TopkParams {
   PageSize page;
   u32 max_length;    ///< The scores' width or the page table's reach, whichever is less.
   u32 eager_length;  ///< This much of a row is requested before its length is known.
+  u32 pages;         ///< That `max_length` reaches into.
   u32 k;
   u32 candidates;  ///< What the buffer holds.
   u32 rows;
@@ -105,8 +107,10 @@ struct alignas(16) SelectShared {
   MergedRange<u32> score_range;
   MergedRange<u64> rank_range;
 
-  /// For the other blocks of a cluster: the bins, four to a word.
-  u64 packed_bins[kMaxBinThreads];
+  // For a cluster.
+  alignas(16) u32 shown_bins[kMaxBinThreads * kBinsPerThread];
+  u32 team_bins[kWarpSize * kBinsPerThread];
+  u32 team_totals[kWarpSize];
   u32 team_counts[kWarpSize];
 
   u32 survivors;             ///< It goes on counting once the buffer is full.

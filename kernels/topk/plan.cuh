@@ -12,7 +12,7 @@ namespace kjit::kernels {
 
 template <u32 kBlock>
 __global__ void __launch_bounds__(kBlock) topk_plan(const __grid_constant__ TopkPlanParams p) {
-  PlanShared& shared = dynamic_shared<PlanShared>();
+  auto& shared = dynamic_shared<PlanShared>();
   const auto write = [&](u32 plan_row, u32 first, u32 second) {
     char* row = p.plan.data + plan_row * p.plan.stride;
     store_global(row, Bytes<4>{first});

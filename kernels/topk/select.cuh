@@ -2,59 +2,73 @@
 
 // Exact selection of the k best of a source, by a team.
 //
-// A round counts the elements into bins, finds the bin that holds the k-th, and takes every element of the better bins.
-// If few share the threshold bin they are ranked against each other; if many do, the next round works on them alone.
+// A round counts the elements into bins and finds the bin that holds the k-th. If few share that threshold bin, the
+// better bins' elements are taken and the few are kept to be ranked against each other. If many do, another round
+// splits them.
 
 #include <kjit/topk/cut.cuh>
 #include <kjit/topk/take.cuh>
 
 namespace kjit::kernels {
 
-/// The first round, up to its cut.
-template <class Source>
-__device__ __forceinline__ Cut count_by_score(Source& source, const ScoreBinning& binning, u32 k, const Team& team,
-                                              SelectShared& shared) {
+/// One round. The bins must have been cleared before the last barrier.
+template <class Source, class Binning>
+__device__ __forceinline__ Cut count_and_cut(Source& source, const Binning& binning, u32 k, const Team& team,
+                                             SelectShared& shared) {
   const u32 first_bin = shared_address(shared.bins);
   source.for_each([&](const auto& group) {
 #pragma unroll
-    for (const float score : group.scores) shared_increment(first_bin + binning.bin(score) * kWordBytes);
+    for (u32 index = 0; index < group.kSize; ++index) {
+      shared_increment(first_bin +
+                       unshifted(binning.shifted_bin(group.scores[index], group.position(index))) * kWordBytes);
+    }
   });
   return find_cut(k, team, shared);
 }
 
-/// The later rounds, for a threshold bin of more than `few`. They leave the block's winners and ties as a
-/// first round would, and return the least rank of the last threshold bin.
+/// The range of what `look` adds to it. It leaves the bins clear for another round.
+template <class Look>
+__device__ __forceinline__ Range<u64> survey(const Team& team, SelectShared& shared, Look look) {
+  if (threadIdx.x == 0) shared.rank_range.over_block = {};
+  clear_bins(shared);
+  __syncthreads();
+  Range<u64> range{};
+  look(range);
+  return merge(range, team, shared.rank_range);
+}
+
+/// Rounds on ranks until no more than `few` share the threshold bin, and then `take`. Returns that bin's least rank.
+///
+/// Most crowds are one score over and over, such as the zeros after a ReLU. So the first of these rounds bets on a
+/// score seen in the crowd, and needs no pass to find a range. Each later one covers just the last threshold bin, and
+/// so shortens the range of ranks by a quarter of the bin count or more.
 __device__ __noinline__ inline u64 split_crowd(Elements elements, ScoreBinning by_score, u32 k, u32 few, Team team) {
-  SelectShared& shared = dynamic_shared<SelectShared>();
-  const u32 first_bin = shared_address(shared.bins);
-  Cut cut = shared.cut;
-  RankBinning by_rank({});
+  auto& shared = dynamic_shared<SelectShared>();
+  const u32 crowded_bin = shared.cut.bin;
+  const Range<u64> seen = survey(team, shared, [&](Range<u64>& range) {
+    const float score = elements.glimpse();
+    widen_if(score == score && by_score.shifted_bin(score, 0) == shifted(crowded_bin), range,
+             u64{threadIdx.x} << 32 | __float_as_uint(score));
+  });
 
+  RankBinning by_rank = RankBinning::within(__uint_as_float(static_cast<u32>(seen.most)));
 #pragma unroll 1
-  for (bool is_first = true;; is_first = false) {
-    const bool is_last = cut.count <= few;
-    Range<u64> crowd{};
-    elements.for_each([&](float score, u32 position) {
-      const u64 rank = rank_of(score, position);
-      const u32 bin = is_first ? by_score.bin(score) : by_rank.bin(rank);
-      if (bin == cut.bin) widen(crowd, rank);
-      if (bin < cut.bin) shared.picked[winners_in(atomicAdd(&shared.taken, kOneWinner))] = position;
-      if (bin == cut.bin && is_last) set_tie_aside(ties_in(atomicAdd(&shared.taken, 1U)), score, position, shared);
-    });
-    if (is_last) return by_rank.floor_of(cut.bin);
-
-    by_rank = RankBinning(merge(crowd, team, shared.rank_range));
-    if (threadIdx.x < kMaxBinThreads) own_bins(shared) = {};
-    __syncthreads();
-    elements.for_each([&](float score, u32 position) {
-      const u32 bin = by_rank.bin(rank_of(score, position));
-      if (bin != RankBinning::kNoBin) shared_increment(first_bin + bin * kWordBytes);
-    });
-    k -= cut.above;
-    cut = find_cut(k, team, shared);
-    if (threadIdx.x == 0) shared.rank_range.over_block = {};
-    __syncthreads();
+  while (true) {
+    const Cut cut = count_and_cut(elements, by_rank, k, team, shared);
+    if (cut.count <= few && RankBinning::is_inside(cut.bin)) break;
+    by_rank = RankBinning(survey(team, shared, [&](Range<u64>& range) {
+      elements.for_each([&](const auto& group) {
+#pragma unroll
+        for (u32 index = 0; index < group.kSize; ++index) {
+          const float score = group.scores[index];
+          const u32 position = group.position(index);
+          widen_if(by_rank.shifted_bin(score, position) == shifted(cut.bin), range, rank_of(score, position));
+        }
+      });
+    }));
   }
+  take(elements, by_rank, shared.cut.bin, shared);
+  return by_rank.floor_of(shared.cut.bin);
 }
 
 /// Leaves each block with its winners and ties, as `shared.taken` counts them. The team's sources must have k elements
@@ -62,12 +76,12 @@ __device__ __noinline__ inline u64 split_crowd(Elements elements, ScoreBinning b
 template <class Source>
 __device__ __forceinline__ void select(Source& source, u32 k, const Team& team, SelectShared& shared) {
   const ScoreBinning binning(source, team, shared);
-  const Cut cut = count_by_score(source, binning, k, team, shared);
-  if (cut.count > kMaxTies) [[unlikely]] {
+  const Cut cut = count_and_cut(source, binning, k, team, shared);
+  if (cut.count <= kMaxTies) [[likely]] {
+    take(source, binning, cut.bin, shared);
+  } else {
     split_crowd(source.elements(), binning, k, kMaxTies, team);
-    return;
   }
-  take(source, binning, cut.bin, shared);
 }
 
 }  // namespace kjit::kernels

@@ -16,10 +16,15 @@ constexpr u32 kQuad = 4;
 /// An array's element by a run-time index, without moving the array out of registers.
 template <class T, u32 kSize>
 __device__ __forceinline__ T pick(const T (&values)[kSize], u32 index) {
-  T value = values[0];
+  if constexpr (kSize == 1) {
+    return values[0];
+  } else {
+    T halved[kSize / 2];
 #pragma unroll
-  for (u32 each = 1; each < kSize; ++each) value = index == each ? values[each] : value;
-  return value;
+    for (u32 each = 0; each < kSize / 2; ++each)
+      halved[each] = (index & kSize / 2) != 0 ? values[kSize / 2 + each] : values[each];
+    return pick(halved, index);
+  }
 }
 
 /// A thread's part of the 512 consecutive scores that its warp takes at a time. Four 16-byte loads in flight per thread
@@ -47,8 +52,9 @@ __device__ __forceinline__ u32 mask_of(Flag flag) {
   return __float_as_uint(mask) & ((1U << kSize) - 1);
 }
 
-struct Quad {
-  static constexpr u32 kSize = kQuad;
+template <u32 kElements>
+struct Group {
+  static constexpr u32 kSize = kElements;
 
   __device__ u32 position(u32 element) const { return pick(positions, element); }
 
@@ -56,31 +62,36 @@ struct Quad {
   u32 positions[kSize];
 };
 
-/// Either source, element by element through generic pointers: one copy of the code for the rounds that seldom run.
+/// Either source through generic pointers, so that one copy of the code serves the rounds that seldom run.
 struct Elements {
-  const u32* scores;
-  const u32* positions;  ///< Null where an element's index is its position.
-  u32 begin;             ///< The block has the chunks that start at `begin`, `begin + step` and so on.
-  u32 step;
-  u32 end;
-
+  /// Whole warps visit their groups.
   template <class Visit>
   __device__ __forceinline__ void for_each(Visit visit) const {
 #pragma unroll 1
-    for (u32 chunk = begin; chunk < end; chunk += step) {
-      const u32 chunk_end = min(chunk + blockDim.x * Tile::kSize, end);
+    for (u32 tile = begin; tile < end; tile += step) {
 #pragma unroll 1
-      for (u32 first = chunk + threadIdx.x; first < chunk_end; first += kQuad * blockDim.x) {
-        u32 bits[kQuad];
+      for (u32 start = tile; start < min(tile + Tile::kWarpScores, end); start += kQuad * kWarpSize) {
+        Group<kQuad> group{};
 #pragma unroll
-        for (u32 each = 0; each < kQuad; ++each) bits[each] = scores[min(first + each * blockDim.x, chunk_end - 1)];
-#pragma unroll 1
-        for (u32 each = 0, index = first; each < kQuad && index < chunk_end; ++each, index += blockDim.x) {
-          visit(__uint_as_float(pick(bits, each)), positions != nullptr ? positions[index] : index);
+        for (u32 each = 0; each < kQuad; ++each) {
+          const u32 index = start + each * kWarpSize + lane_id();
+          group.scores[each] = score_at(index);
+          group.positions[each] = index >= end ? kMaxTopkWidth : positions != nullptr ? positions[index] : index;
         }
+        visit(group);
       }
     }
   }
+
+  /// One of the warp's scores for each lane.
+  __device__ float glimpse() const { return score_at(begin + lane_id() * Tile::kSize); }
+  __device__ float score_at(u32 index) const { return index < end ? __uint_as_float(scores[index]) : not_a_number(); }
+
+  const u32* scores;
+  const u32* positions;  ///< Null where an element's index is its position.
+  u32 begin;             ///< The warp has the tiles that start at `begin`, `begin + step` and so on.
+  u32 step;
+  u32 end;
 };
 
 /// A block's share of a row. The row is cut into chunks of one tile for each warp, which the team's blocks take in
@@ -114,20 +125,17 @@ class RowShare {
   /// Whole warps visit a tile.
   template <class Visit>
   __device__ __forceinline__ void for_each(Visit visit) {
-    if (begin_ >= end_) return;
 #pragma unroll 1
-    for (u32 left = end_ - begin_;; left -= step_) {
+    for (u32 done = begin_; done < end_; done += step_) {
+      if (done != begin_) [[unlikely]] {
+        tile_.warp_start = tile_.warp_start + step_ < end_ ? tile_.warp_start + step_ : begin_;
+        load(tile_);
+      }
       visit(tile_);
-      if (left <= step_) [[likely]]
-        break;
-      tile_.warp_start = tile_.warp_start + step_ < end_ ? tile_.warp_start + step_ : begin_;
-      load(tile_);
     }
   }
 
-  __device__ Elements elements() const {
-    return {reinterpret_cast<const u32*>(scores_), nullptr, begin_ - warp_id() * Tile::kWarpScores, step_, end_};
-  }
+  __device__ Elements elements() const { return {reinterpret_cast<const u32*>(scores_), nullptr, begin_, step_, end_}; }
 
  private:
   __device__ bool is_whole(const Tile& tile, u32 end) const {
@@ -191,7 +199,7 @@ class Buffer {
     for (u32 first = threadIdx.x * kQuad; first - lane_id() * kQuad < count_; first += blockDim.x * kQuad) {
       const Bytes<16> scores = *reinterpret_cast<const Bytes<16>*>(candidates_.scores + first);
       const Bytes<16> positions = *reinterpret_cast<const Bytes<16>*>(candidates_.positions + first);
-      Quad quad;
+      Group<kQuad> quad{};
 #pragma unroll
       for (u32 index = 0; index < kQuad; ++index) {
         const bool is_real = first + index < count_;
@@ -203,7 +211,7 @@ class Buffer {
   }
 
   __device__ Elements elements() const {
-    return {candidates_.scores, candidates_.positions, 0, blockDim.x * Tile::kSize, count_};
+    return {candidates_.scores, candidates_.positions, warp_id() * Tile::kWarpScores, blockDim.x * Tile::kSize, count_};
   }
 
  private:

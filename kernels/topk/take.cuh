@@ -27,36 +27,37 @@ __device__ inline void set_tie_aside(u32 tie, float score, u32 position, SelectS
 
 /// Stores the positions of the elements in `mask`, one after another: by a loop where they are few, and else
 /// predicated.
-template <class Group>
-__device__ __forceinline__ void store_positions(const Group& group, u32 mask, u32 place) {
+template <class Batch>
+__device__ __forceinline__ void store_positions(const Batch& group, u32 mask, u32 place) {
   constexpr int kFew = 4;
-  if (Group::kSize > kFew && __all_sync(kAllLanes, __popc(mask) <= kFew)) {
+  if (Batch::kSize > kFew && __all_sync(kAllLanes, __popc(mask) <= kFew)) {
 #pragma unroll 1
     for (; mask != 0; place += kWordBytes) shared_store(place, group.position(pop_bit(mask)));
     return;
   }
   // Each store has an address register of its own, so that none waits for the one before to have read it.
-  u32 places[Group::kSize];
+  u32 places[Batch::kSize];
 #pragma unroll
-  for (u32 index = 0; index < Group::kSize; ++index) {
+  for (u32 index = 0; index < Batch::kSize; ++index) {
     places[index] = place;
     place += (mask >> index & 1) * kWordBytes;
   }
 #pragma unroll
-  for (u32 index = 0; index < Group::kSize; ++index) {
+  for (u32 index = 0; index < Batch::kSize; ++index) {
     if ((mask >> index & 1) != 0) shared_store(places[index], group.position(index));
   }
 }
 
-/// Takes the winners of a first round, and sets the elements of its threshold bin aside as ties.
-template <class Source>
-__device__ __forceinline__ void take(Source& source, const ScoreBinning& binning, u32 cut_bin, SelectShared& shared) {
-  const float cut = __uint_as_float(__float_as_uint(kIntegerShift) + cut_bin);
+/// Takes the elements of the better bins as winners, and sets those of the threshold bin aside as ties.
+template <class Source, class Binning>
+__device__ __forceinline__ void take(Source& source, const Binning& binning, u32 cut_bin, SelectShared& shared) {
+  const float cut = shifted(cut_bin);
   const u32 first_place = shared_address(shared.picked);
-  source.for_each([&]<class Group>(const Group& group) {
+  source.for_each([&]<class Batch>(const Batch& group) {
     const auto in_bins_before = [&](float bin) {
-      return mask_of<Group::kSize>(
-          [&](u32 index) { return __saturatef(bin - binning.shifted_bin(group.scores[index])); });
+      return mask_of<Batch::kSize>([&](u32 index) {
+        return __saturatef(bin - binning.shifted_bin(group.scores[index], group.position(index)));
+      });
     };
     const u32 winners = in_bins_before(cut);
     u32 ties = in_bins_before(cut + 1.0F) ^ winners;

@@ -41,8 +41,9 @@ struct Team {
 };
 
 template <class T>
-__device__ inline void widen(Range<T>& range, T value) {
-  range = {value > range.most ? value : range.most, ~value > range.least_inverted ? ~value : range.least_inverted};
+__device__ inline void widen_if(bool condition, Range<T>& range, T value) {
+  range = {condition && value > range.most ? value : range.most,
+           condition && ~value > range.least_inverted ? ~value : range.least_inverted};
 }
 
 /// The range that covers every thread's. It syncs the team. `shared.over_block` must have been emptied before the last

@@ -65,9 +65,10 @@ void store_cache(Runtime& runtime, const StoreCacheArgs& args, Stream stream) {
   alignment.add(params.v);
   params.unit = alignment.bytes();
 
-  const std::int64_t blocks = copy_blocks(tokens.size, std::max(k_bytes, v_bytes), params.unit);
+  const std::int64_t threads = copy_threads(tokens.size, std::max(k_bytes, v_bytes), params.unit);
+  const CopyBlock block(kernel, threads);
   (params.unit == widest ? kernel : kernel.entry(kUnaligned))
-      .launch({.grid = blocks, .block = kernels::kStoreBlock, .stream = stream}, params);
+      .launch({.grid = block.count_for(threads), .block = block.size(), .stream = stream}, params);
 }
 
 }  // namespace kjit::ops

@@ -66,12 +66,14 @@ void store_kv_index(Runtime& runtime, const StoreKvIndexArgs& args, Stream strea
   params.tokens = tokens.size;
   params.kv_bytes = static_cast<u32>(kv_bytes);
   params.unit = alignment.bytes();
-  const std::int64_t index_blocks = copy_blocks(tokens.size, head_bytes, params.unit);
+  const std::int64_t kv_threads = copy_threads(tokens.size, kv_bytes, params.unit);
+  const CopyBlock block(kernel, kv_threads);
+  const std::int64_t index_blocks = block.count_for(copy_threads(tokens.size, head_bytes, params.unit));
   params.index_blocks = static_cast<u32>(index_blocks);
 
-  const std::int64_t blocks = index_blocks + copy_blocks(tokens.size, kv_bytes, params.unit);
+  const std::int64_t blocks = index_blocks + block.count_for(kv_threads);
   kernel.entry(params.unit == kernels::kWidestAccess ? kAligned : kUnaligned)
-      .launch({.grid = blocks, .block = kernels::kStoreBlock, .stream = stream}, params);
+      .launch({.grid = blocks, .block = block.size(), .stream = stream}, params);
 }
 
 }  // namespace kjit::ops

@@ -71,6 +71,7 @@ kernels::TopkParams check_call(Matcher& match, const TopkArgs& args, Extent& row
   params.page = page_size_of(args.page_size);
   params.max_length = static_cast<u32>(std::min(width.size, std::min(pages.size, width.size) * args.page_size));
   params.eager_length = params.max_length <= kernels::kMaxDirectRow ? params.max_length : kEagerInWideBuffer;
+  params.pages = static_cast<u32>(ceil_div(params.max_length, args.page_size));
   params.k = static_cast<u32>(k.size);
   params.rows = static_cast<u32>(rows.size);
   params.sorted = args.sorted;

@@ -47,11 +47,11 @@ class Trial {
                                      .unit = kernels::kWidestAccess};
     const std::int64_t threads = tokens_ * row_bytes_ / params.unit;
     const Spec spec = ops::store_cache_template()(row_bytes_).resolved(rig.gpu.target, rig.runtime.config().pdl);
-    gpu::BareLaunch bare(rig.device, rig.runtime.kernel(spec).handle(),
-                         {.grid = (threads + kernels::kStoreBlock - 1) / kernels::kStoreBlock,
-                          .block = kernels::kStoreBlock,
-                          .stream = rig.stream},
-                         spec.uses_pdl(), {&params});
+    constexpr std::int64_t kSmallBatchBlock = 128;
+    gpu::BareLaunch bare(
+        rig.device, rig.runtime.kernel(spec).handle(),
+        {.grid = (threads + kSmallBatchBlock - 1) / kSmallBatchBlock, .block = kSmallBatchBlock, .stream = rig.stream},
+        spec.uses_pdl(), {&params});
     const auto op = [&] { store(args); };
     check(op);
     check(std::ref(bare));
