@@ -72,7 +72,7 @@ class RankBinning {
 
   /// Over the positions of one score, from the first, in short stretches.
   __device__ static RankBinning within(float score) {
-    constexpr u32 kStretch = 128;
+    constexpr u32 kStretch = 64;
     return RankBinning({rank_of(score, 0), ~rank_of(score, kStretch * bin_count() / 2 - 1)});
   }
 

@@ -23,36 +23,42 @@ __device__ inline u32 gather_picks(const Team& team, SelectShared& shared) {
 #pragma unroll 1
   for (u32 index = threadIdx.x & (step - 1); rank != 0 && index * kQuad < max(winners_in(own), ties_in(own) * kQuad);
        index += step) {
-    // Loading more than is there does no harm, and lets all three loads go out at once.
+    // Loading more than is there does no harm, and lets both loads go out at once.
     const Bytes<16> winners = reinterpret_cast<const Bytes<16>*>(other.picked)[index];
-    const u32 tie_position = other.picked[kMaxTopk + index % kMaxTies];
-    const u32 tie_score = other.tie_scores[index % kMaxTies];
+    const u64 tie = other.ties[index % kMaxTies];
 #pragma unroll
     for (u32 each = 0; each < kQuad; ++each) {
       if (index * kQuad + each < winners_in(own))
         shared.picked[winners_in(before) + index * kQuad + each] = winners.words[each];
     }
-    if (index < ties_in(own)) set_tie_aside(ties_in(before) + index, __uint_as_float(tie_score), tie_position, shared);
+    if (index < ties_in(own)) shared.ties[ties_in(before) + index] = tie;
   }
   __syncthreads();
   return total;
 }
 
-/// Fills `picked` up to k with the best of the ties. A warp takes a tie, and its lanes count the ties that beat it.
+/// Fills `picked` up to k with the best of the ties. A few lanes take a tie, and between them count the ties that beat
+/// it.
 __device__ inline void rank_ties(u32 taken, u32 k, SelectShared& shared) {
-  const u32 winners = winners_in(taken);
+  constexpr u32 kLanes = 4;
   const u32 ties = ties_in(taken);
-  const auto rank = [&](u32 tie) {
-    return rank_of(__uint_as_float(shared.tie_scores[tie]), shared.picked[kMaxTopk + tie]);
-  };
 #pragma unroll 1
-  for (u32 tie = warp_id(); tie < ties; tie += warp_count()) {
-    const u64 own = rank(tie);
-    u32 better = lane_id() < ties && rank(lane_id()) > own ? 1 : 0;
+  for (u32 thread = threadIdx.x; thread - lane_id() < ties * kLanes; thread += blockDim.x) {
+    const u32 tie = thread / kLanes;
+    const u64 own = tie < ties ? shared.ties[tie] : 0;
+    u32 better = 0;
 #pragma unroll 1
-    for (u32 other = kWarpSize + lane_id(); other < ties; other += kWarpSize) better += rank(other) > own ? 1 : 0;
-    const u32 place = winners + __reduce_add_sync(kAllLanes, better);
-    if (lane_id() == 0 && place < k) shared.picked[place] = ~static_cast<u32>(own);
+    for (u32 first = thread % kLanes; first < ties; first += kLanes * kQuad) {
+#pragma unroll
+      for (u32 each = 0; each < kQuad; ++each) {
+        const u32 other = first + each * kLanes;
+        better += static_cast<u32>(other < ties) & static_cast<u32>(shared.ties[other] > own);
+      }
+    }
+#pragma unroll
+    for (u32 distance = 1; distance < kLanes; distance *= 2) better += __shfl_xor_sync(kAllLanes, better, distance);
+    const u32 place = winners_in(taken) + better;
+    if (thread % kLanes == 0 && tie < ties && place < k) shared.picked[place] = ~static_cast<u32>(own);
   }
   __syncthreads();
 }

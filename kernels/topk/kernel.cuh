@@ -67,7 +67,7 @@ __global__ void __launch_bounds__(kMaxTopkBlock) topk(const __grid_constant__ To
     row.open(length, team);
     prefetch_other_pages(p, row_number, length);
     // DRAM would idle while this wave of blocks selects, so it fetches the next wave's rows.
-    prefetch_row(p, row_number + p.resident_rows);
+    if (p.rows > p.resident_rows) prefetch_row(p, row_number + p.resident_rows);
     select(row, k, team, shared);
   }
 

@@ -9,7 +9,7 @@
 namespace kjit::kernels {
 
 /// A bitonic sort, in place. It ends with a barrier.
-__device__ inline void sort_positions(u32 (&positions)[kMaxTopk + kMaxTies], u32 count) {
+__device__ inline void sort_positions(u32 (&positions)[kMaxTopk], u32 count) {
   u32 size = 1;
   while (size < count) size *= 2;
   for (u32 index = count + threadIdx.x; index < size; index += blockDim.x) positions[index] = ~0U;

@@ -99,8 +99,8 @@ struct MergedRange {
 /// What a selection works in.
 struct alignas(16) SelectShared {
   alignas(16) u32 bins[kMaxBinThreads * kBinsPerThread];
-  alignas(16) u32 picked[kMaxTopk + kMaxTies];  ///< The winners' positions, then those of the threshold bin.
-  u32 tie_scores[kMaxTies];
+  u32 picked[kMaxTopk];  ///< The winners' positions.
+  u64 ties[kMaxTies];    ///< The ranks in the threshold bin.
   u32 warp_totals[kWarpSize];
   Cut cut;
   u32 taken;  ///< The block's winners in the high half, and its ties in the low half.

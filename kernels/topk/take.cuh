@@ -20,11 +20,6 @@ __device__ inline u32 pop_bit(u32& mask) {
   return bit;
 }
 
-__device__ inline void set_tie_aside(u32 tie, float score, u32 position, SelectShared& shared) {
-  shared.picked[kMaxTopk + tie] = position;
-  shared.tie_scores[tie] = __float_as_uint(score);
-}
-
 /// Stores the positions of the elements in `mask`, one after another: by a loop where they are few, and else
 /// predicated.
 template <class Batch>
@@ -69,7 +64,7 @@ __device__ __forceinline__ void take(Source& source, const Binning& binning, u32
 #pragma unroll 1
     for (u32 tie = ties_in(before); ties != 0; ++tie) {
       const u32 index = pop_bit(ties);
-      set_tie_aside(tie, pick(group.scores, index), group.position(index), shared);
+      shared.ties[tie] = rank_of(pick(group.scores, index), group.position(index));
     }
   });
 }
