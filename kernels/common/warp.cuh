@@ -25,7 +25,7 @@ __device__ inline void raise_to_warp_max(u64& target, u64 value) {
   if (lane_id() == 0) atomicMax(reinterpret_cast<unsigned long long*>(&target), value);
 }
 
-/// For a power of two.
+/// Rounded down. The value must not be 0.
 __device__ inline u32 log2_of(u32 value) { return static_cast<u32>(31 - __clz(static_cast<i32>(value))); }
 
 }  // namespace kjit::kernels

@@ -80,9 +80,10 @@ class RankBinning {
 
   __device__ float shifted_bin(float score, u32 position) const {
     const u64 rank = rank_of(score, position);
-    return shifted(rank > most_           ? 0
-                   : most_ - rank > span_ ? bin_count() - 1
-                                          : static_cast<u32>((most_ - rank) >> shift_) + 1);
+    const u64 depth = most_ - rank;
+    const u32 outside = rank > most_ ? 0 : bin_count() - 1;
+    const u32 inside = static_cast<u32>(depth >> shift_) + 1;
+    return shifted(depth <= span_ ? inside : outside);
   }
 
   __device__ u64 floor_of(u32 bin) const {

@@ -17,7 +17,7 @@ class Bar {
   /// A bar at NaN passes nothing.
   __device__ explicit Bar(u64 rank)
       : score_(score_of(static_cast<u32>(rank >> 32))),
-        next_score_(score_of(static_cast<u32>(rank >> 32) + 1)),
+        next_score_(score_ == score_ ? score_of(static_cast<u32>(rank >> 32) + 1) : score_),
         position_(~static_cast<u32>(rank)) {}
 
   /// The least score that passes, in the tile that starts at this position.

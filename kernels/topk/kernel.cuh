@@ -2,7 +2,7 @@
 
 // The k best scores of each row, written through the row's page table. docs/topk.md explains why it is exact.
 //
-// A block or a cluster takes a row. The row's length decides whether the cluster's other blocks help, and the path:
+// A block or a cluster takes a row. The row's length decides how many of the cluster's blocks help, and the path:
 //   trivial  no longer than k: its positions in order
 //   direct   a short share for each block: selected from as it is
 //   long     filtered in one pass, and then the survivors are selected from
@@ -23,6 +23,12 @@ __device__ inline void prefetch_row(const TopkParams& p, u32 row) {
   constexpr u32 kLineScores = 32;
   if (row < p.rows && threadIdx.x * kLineScores < p.eager_length)
     prefetch_l2(scores_of(p, row) + threadIdx.x * kLineScores);
+}
+
+/// As many of the cluster's blocks as have a chunk to take, rounded up to a power of two.
+__device__ inline u32 team_size_for(u32 length) {
+  const u32 chunks_less_one = (length - 1) / Tile::kSize >> log2_of(blockDim.x);
+  return min(1U << (32 - __clz(static_cast<i32>(chunks_less_one))), cluster_size());
 }
 
 /// `kTopk` of 0 takes k from the params.
@@ -47,10 +53,10 @@ __global__ void __launch_bounds__(kMaxTopkBlock) topk(const __grid_constant__ To
   pages.request();
   row.request_eagerly(p.eager_length);
   const u32 length = stated_length.clamped(p.max_length);
-  const Team team{length > max(solo_length, k) ? cluster_size() : 1, cluster_rank()};
+  const Team team{length > max(solo_length, k) ? team_size_for(length) : 1, cluster_rank()};
   if (team.rank >= team.size) return;
   if (length <= k)
-    return write_row(p, row_number, page_table_of(p, row_number), length, k, [](u32 slot) { return slot; });
+    return write_row<2>(p, row_number, page_table_of(p, row_number), length, k, [](u32 slot) { return slot; });
 
   pages.keep(shared);
   const Candidates candidates(shared, p.candidates);
@@ -73,8 +79,12 @@ __global__ void __launch_bounds__(kMaxTopkBlock) topk(const __grid_constant__ To
 
   if (finish(k, team, shared)) {
     if (p.sorted) sort_positions(shared.picked, k);
-    const u32* table = has_all_pages(p, length) ? shared.pages : page_table_of(p, row_number);
-    write_row(p, row_number, table, k, k, [&](u32 slot) { return shared.picked[slot]; });
+    const auto picked = [&](u32 slot) { return shared.picked[slot]; };
+    if (has_all_pages(p, length)) {
+      write_row<2>(p, row_number, shared.pages, k, k, picked);
+    } else {
+      write_row<4>(p, row_number, page_table_of(p, row_number), k, k, picked);
+    }
   }
   if (!team.is_solo()) cluster_wait();
 }

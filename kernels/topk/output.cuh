@@ -70,12 +70,11 @@ __device__ inline void prefetch_other_pages(const TopkParams& p, u32 row, u32 le
 }
 
 /// Writes `position(slot)` in a row's first `count` slots, and -1 in the rest.
-template <class Position>
+/// Lookups go `kBatch` at a time, so that not every one waits behind another's store.
+template <u32 kBatch, class Position>
 __device__ __forceinline__ void write_row(const TopkParams& p, u32 row, const u32* pages, u32 count, u32 k,
                                           Position position) {
   auto* out = reinterpret_cast<u32*>(p.out.data + row * p.out.stride);
-  // Lookups go in pairs, so that not every one waits behind another's store.
-  constexpr u32 kBatch = 2;
 #pragma unroll 1
   for (u32 first = threadIdx.x; first < k; first += kBatch * blockDim.x) {
     u32 raw[kBatch];

@@ -64,16 +64,18 @@ struct Group {
 
 /// Either source through generic pointers, so that one copy of the code serves the rounds that seldom run.
 struct Elements {
+  static constexpr u32 kGroup = 8;
+
   /// Whole warps visit their groups.
   template <class Visit>
   __device__ __forceinline__ void for_each(Visit visit) const {
 #pragma unroll 1
     for (u32 tile = begin; tile < end; tile += step) {
 #pragma unroll 1
-      for (u32 start = tile; start < min(tile + Tile::kWarpScores, end); start += kQuad * kWarpSize) {
-        Group<kQuad> group{};
+      for (u32 start = tile; start < min(tile + Tile::kWarpScores, end); start += kGroup * kWarpSize) {
+        Group<kGroup> group{};
 #pragma unroll
-        for (u32 each = 0; each < kQuad; ++each) {
+        for (u32 each = 0; each < kGroup; ++each) {
           const u32 index = start + each * kWarpSize + lane_id();
           group.scores[each] = score_at(index);
           group.positions[each] = index >= end ? kMaxTopkWidth : positions != nullptr ? positions[index] : index;

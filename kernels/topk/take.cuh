@@ -49,13 +49,9 @@ __device__ __forceinline__ void take(Source& source, const Binning& binning, u32
   const float cut = shifted(cut_bin);
   const u32 first_place = shared_address(shared.picked);
   source.for_each([&]<class Batch>(const Batch& group) {
-    const auto in_bins_before = [&](float bin) {
-      return mask_of<Batch::kSize>([&](u32 index) {
-        return __saturatef(bin - binning.shifted_bin(group.scores[index], group.position(index)));
-      });
-    };
-    const u32 winners = in_bins_before(cut);
-    u32 ties = in_bins_before(cut + 1.0F) ^ winners;
+    const auto bin = [&](u32 index) { return binning.shifted_bin(group.scores[index], group.position(index)); };
+    const u32 winners = mask_of<Batch::kSize>([&](u32 index) { return __saturatef(cut - bin(index)); });
+    u32 ties = mask_of<Batch::kSize>([&](u32 index) { return bin(index) == cut ? 1.0F : 0.0F; });
 
     // With every lane adding to one address, ptxas makes this a warp scan and a single atomic. An atomic for each
     // element would be much slower, since ptxas branches around a conditional one and waits for it.

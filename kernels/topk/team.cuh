@@ -6,7 +6,8 @@
 
 namespace kjit::kernels {
 
-/// The blocks that share a row: a whole cluster, or its first block alone.
+/// The blocks that share a row: the first few of a cluster. The others have exited, so its barrier doesn't wait for
+/// them.
 ///
 /// Blocks only ever read one another's shared memory, each time after a `sync`. A place that others read is written
 /// again only after a later `sync`, which they reach once they have read it.

@@ -25,7 +25,7 @@ class RelaxedCapture {
 
 bool is_integer(ArgKind kind) { return kind == ArgKind::kSigned || kind == ArgKind::kUnsigned; }
 
-bool type_fits(const ArgType& given, const ArgType& wanted) {
+[[gnu::always_inline]] inline bool type_fits(const ArgType& given, const ArgType& wanted) {
   if (given.size != wanted.size) return false;
   if (given.kind == wanted.kind) return !given.element || !wanted.element || given.element == wanted.element;
   // A CUdeviceptr is an unsigned integer.
@@ -122,7 +122,7 @@ Module::Function Module::load_function(CUmodule module, const EntryPoint& entry)
   return function;
 }
 
-void Module::launch(std::size_t entry, const Launch& config, std::span<const Arg> args) const {
+[[gnu::hot]] void Module::launch(std::size_t entry, const Launch& config, std::span<const Arg> args) const {
   const Function& function = functions_[entry];
   if (args.size() != function.signature.size()) fail_arguments(entry, args);
   std::array<void*, kMaxArguments> values;  // NOLINT(*-member-init): only the first args.size() are read.
@@ -188,12 +188,12 @@ Kernel Kernel::entry(std::size_t index) const {
   return {*module_, index};
 }
 
-void Kernel::launch_with(const Launch& config, std::span<const Arg> args) const {
+[[gnu::hot]] void Kernel::launch_with(const Launch& config, std::span<const Arg> args) const {
   module_->launch(entry_, config, args);
 }
 int Kernel::max_clusters(const Launch& config) const { return module_->max_clusters(entry_, config); }
 std::span<const ArgType> Kernel::signature() const { return module_->signature(entry_); }
-const Gpu& Kernel::gpu() const { return module_->gpu(); }
+[[gnu::hot]] const Gpu& Kernel::gpu() const { return module_->gpu(); }
 CUfunc_st* Kernel::handle() const { return module_->handle(entry_); }
 
 }  // namespace kjit

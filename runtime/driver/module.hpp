@@ -40,8 +40,8 @@ class Module {
   };
 
   Function load_function(CUmodule module, const EntryPoint& entry) const;
-  [[noreturn]] void fail_arguments(std::size_t entry, std::span<const Arg> args) const;
-  [[noreturn]] void fail_launch(ErrorKind kind, const Launch& config, const std::string& problem) const;
+  [[noreturn, gnu::cold]] void fail_arguments(std::size_t entry, std::span<const Arg> args) const;
+  [[noreturn, gnu::cold]] void fail_launch(ErrorKind kind, const Launch& config, const std::string& problem) const;
 
   const DriverApi* api_;
   Context context_;

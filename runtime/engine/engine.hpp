@@ -43,7 +43,7 @@ class Engine {
   explicit Engine(Config config);
 
   /// The hit: one driver call and one probe. Null if the current context doesn't have the module, or isn't on `device`.
-  const Module* find_module(const Spec& spec, int device) {
+  [[gnu::always_inline]] const Module* find_module(const Spec& spec, int device) {
     const Once<Module>* slot = modules_.find({spec.template_id(), driver_.current_context_id(), spec.values()});
     const Module* module = slot != nullptr ? slot->peek() : nullptr;
     return module != nullptr && (device == kCurrentDevice || device == module->gpu().ordinal) ? module : nullptr;

@@ -20,9 +20,9 @@ Support Runtime::can_use(const Spec& spec, std::optional<Target> target) {
   return std::shared_ptr(engine_)->can_use(spec, target);
 }
 
-Kernel Runtime::kernel(const Spec& spec, int device) {
-  if (const Module* module = engine_->find_module(spec, device)) [[likely]]
-    return {*module, 0};
+// What a hit runs is marked hot and kept together: the driver's launch evicts it from the instruction cache each time.
+[[gnu::hot]] Kernel Runtime::kernel(const Spec& spec, int device) {
+  if (const Module* module = engine_->find_module(spec, device)) return {*module, 0};
   return {std::shared_ptr(engine_)->module(spec, device), 0};
 }
 

@@ -21,7 +21,7 @@ void check_num_split(const Matcher& match, std::int64_t num_split, std::int64_t 
 
 }  // namespace
 
-const Template& store_cache_template() {
+[[gnu::hot]] const Template& store_cache_template() {
   static const Template* const kTemplate = immortal({
       .name = "store_cache",
       .entries = {"kjit::kernels::store_cache<{row_bytes}, {v_row_bytes}>",
@@ -39,7 +39,7 @@ Support can_use_store_cache(Runtime& runtime, std::int64_t row_bytes, std::int64
   return runtime.can_use(store_cache_template()(row_bytes, v_row_bytes != 0 ? v_row_bytes : row_bytes), target);
 }
 
-void store_cache(Runtime& runtime, const StoreCacheArgs& args, Stream stream) {
+[[gnu::hot]] void store_cache(Runtime& runtime, const StoreCacheArgs& args, Stream stream) {
   Matcher match("store_cache");
   Extent tokens;
   Extent k_width;

@@ -86,7 +86,8 @@ std::uint64_t next_id() {
 }
 
 /// The value of a parameter that was left out, given those before it.
-std::int64_t default_of(const Declaration& declaration, std::size_t index, const Spec& earlier) {
+[[gnu::always_inline]] inline std::int64_t default_of(const Declaration& declaration, std::size_t index,
+                                                      const Spec& earlier) {
   const Param& param = declaration.params[index];
   if (const auto value = param.default_value()) return *value;
   if (param.default_param().empty()) reject(declaration, "{} is missing; it is {}", param.name(), param.allowed());
@@ -128,7 +129,7 @@ std::vector<std::vector<std::int64_t>> read_lists(const Declaration& declaration
 
 Template::Template(Declaration declaration) : declaration_(adopt(std::move(declaration))), id_(next_id()) {}
 
-Spec Template::bind(std::span<const Value> values) const {
+[[gnu::hot]] Spec Template::bind(std::span<const Value> values) const {
   const std::vector<Param>& params = declaration_->params;
   if (values.size() > params.size()) reject(*declaration_, "takes {} values, not {}", params.size(), values.size());
   Spec spec(*declaration_, id_);
