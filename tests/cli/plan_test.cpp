@@ -81,4 +81,14 @@ TEST_CASE("a template of one's own is prewarmed from flags") {
   CHECK_THAT(text_of(user.json("prewarm" + flags, 2).at("error")), mentions("need its name"));
 }
 
+TEST_CASE("can-use and inspect take a template of one's own, and inspect names the edit that made it compile again") {
+  const User user;
+  const std::string request = " k n=1 --file k.cuh --entry 'k<{n}>' --param n:integer";
+  write_file(user.home() / "k.cuh", "template <int> __global__ void k() {}");
+  CHECK(user.json("can-use" + request).at("supported") == true);
+  CHECK(user.json("inspect" + request).at("cached") == true);
+  write_file(user.home() / "k.cuh", "template <int> __global__ void k(int*) {}");
+  CHECK_THAT(text_of(user.json("inspect" + request).at("differences").at(0)), mentions("k.cuh changed"));
+}
+
 }  // namespace kjit::testing

@@ -31,7 +31,8 @@ class HeldWarnings {
 }  // namespace
 
 Exit can_use(const Selection& selection, Format format) {
-  const Spec spec = one_spec(selection);
+  const Template kernel = template_of(selection);
+  const Spec spec = one_spec(kernel, selection);
   const std::optional<Target> target = one_target(selection);
   HeldWarnings warnings;
   Runtime runtime(warnings.attach(Config::from_environment()));

@@ -83,7 +83,8 @@ void print_text(const Inspection& inspection) {
 }  // namespace
 
 Exit inspect(const Selection& selection, const InspectFlags& flags, Format format) {
-  const Spec spec = one_spec(selection);
+  const Template kernel = template_of(selection);
+  const Spec spec = one_spec(kernel, selection);
   const std::optional<Target> target = one_target(selection);
   Runtime runtime;
   if (!target) local_targets(runtime);

@@ -117,6 +117,7 @@ class CommandLine {
   void add_one_spec(CLI::App& command) {
     command.add_option("kernel", selection_.kernel, "As kjit list names it")->required();
     command.add_option("params", selection_.assignments, "name=value");
+    add_template_options(command, selection_.declared);
     add_arch(command, "A", "The architecture, as sm_90, 90 or 9.0; default: the local GPU's");
   }
 

@@ -44,14 +44,19 @@ std::vector<const Template*> templates_named(const std::string& kernel) {
   return {ops::builtins().begin(), ops::builtins().end()};
 }
 
-Spec one_spec(const Selection& selection) {
-  return ops::builtin(selection.kernel).parse(joined(selection.assignments));
+Template template_of(const Selection& selection) {
+  if (selection.declared == TemplateFlags()) return ops::builtin(selection.kernel);
+  return Template(declaration_of(selection.kernel, selection.declared));
+}
+
+Spec one_spec(const Template& kernel, const Selection& selection) {
+  return kernel.parse(joined(selection.assignments));
 }
 
 Plan plan_of(const Selection& selection) {
   Plan plan;
   if (selection.declared != TemplateFlags()) {
-    const Template kernel(declaration_of(selection.kernel, selection.declared));
+    const Template kernel = template_of(selection);
     plan.keep(kernel);
     add_all(plan, kernel, joined(selection.assignments));
   } else if (!selection.assignments.empty()) {

@@ -14,7 +14,10 @@ namespace kjit::cli {
 /// The built-in of that name, or all of them for no name.
 std::vector<const Template*> templates_named(const std::string& kernel);
 
-Spec one_spec(const Selection& selection);
+/// The template that the flags declare, or else the built-in of that name.
+Template template_of(const Selection& selection);
+Spec one_spec(const Template& kernel, const Selection& selection);
+
 /// The kernel's, the manifests' and the models' specs together. A kernel gives every combination of its comma lists, or
 /// with no assignments its common set. An empty selection gives the common set of all kernels.
 Plan plan_of(const Selection& selection);
