@@ -87,21 +87,15 @@ T max(A a, B b) {
 
 inline int __popc(unsigned word) { return std::popcount(word); }
 inline int __clz(unsigned word) { return std::countl_zero(word); }
-inline int __ffs(unsigned word) { return word == 0 ? 0 : std::countr_zero(word) + 1; }
-inline unsigned __umulhi(unsigned a, unsigned b) { return static_cast<unsigned>(std::uint64_t{a} * b >> 32U); }
 
 inline unsigned __float_as_uint(float value) { return std::bit_cast<unsigned>(value); }
-inline int __float_as_int(float value) { return std::bit_cast<int>(value); }
 inline float __uint_as_float(unsigned bits) { return std::bit_cast<float>(bits); }
-inline float __int_as_float(int bits) { return std::bit_cast<float>(bits); }
 
 // The build turns contraction off, so each of these rounds once.
 inline float __fadd_rn(float a, float b) { return a + b; }
-inline float __fsub_rn(float a, float b) { return a - b; }
 inline float __fmul_rn(float a, float b) { return a * b; }
 inline float __fdiv_rn(float a, float b) { return a / b; }
 inline float __fmaf_rn(float a, float b, float c) { return fmaf(a, b, c); }
-inline float __frcp_rn(float value) { return 1.0F / value; }
 /// NaN gives 0.
 inline float __saturatef(float value) { return value > 0.0F ? fminf(value, 1.0F) : 0.0F; }
 /// As on a GPU, a huge divisor gives 0. A GPU's other results may differ by two units in the last place.
