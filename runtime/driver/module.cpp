@@ -51,6 +51,7 @@ bool is_representable(const Launch& config) {
 /// A launch as the driver takes it.
 class DriverLaunch {
  public:
+  // NOLINTNEXTLINE(*-member-init): of the attributes, the driver reads only what `add` sets.
   DriverLaunch(const Launch& launch, bool pdl, bool cluster)
       : config_{.gridDimX = narrow(launch.grid.x),
                 .gridDimY = narrow(launch.grid.y),
@@ -83,7 +84,7 @@ class DriverLaunch {
     return attribute.value;
   }
 
-  std::array<CUlaunchAttribute, 2> attributes_;  // NOLINT(*-member-init): the driver reads only what `add` sets.
+  std::array<CUlaunchAttribute, 2> attributes_;
   CUlaunchConfig config_;
 };
 

@@ -13,7 +13,7 @@ std::string_view Call::word() {
 DType Call::dtype() {
   // A server passes the same object in every call. The GIL guards these, and the reference keeps its address unique.
   static PyObject* latest = nullptr;
-  static DType meaning{};
+  static DType meaning = DType::kBool;
   PyObject* object = next();
   if (object == latest) return meaning;
   const DType parsed = parse_dtype(to_text(call_host("value_text", "(O)", object).get()));
