@@ -37,6 +37,10 @@ struct OpFixture : Fixture {
   alignas(16) std::array<char, 32> memory{};
   Runtime runtime{config};
   Stream stream = reinterpret_cast<Stream>(&memory);
+
+ private:
+  friend Op;
+  OpFixture() = default;
 };
 
 }  // namespace kjit::testing

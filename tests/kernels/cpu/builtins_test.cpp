@@ -19,9 +19,9 @@ constexpr u32 kAll = ~0U;
 template <class Actual, class Expected>
 void check_each_thread(u32 threads, const Actual& actual, const Expected& expected) {
   std::vector<i64> found(threads);
-  std::vector<i64> wanted;
+  std::vector<i64> wanted(threads);
   REQUIRE(emulator::run({.threads = {threads}}, [&] { found[threadIdx.x] = actual(threadIdx.x); }));
-  for (u32 thread = 0; thread < threads; ++thread) wanted.push_back(expected(thread));
+  for (u32 thread = 0; thread < threads; ++thread) wanted[thread] = expected(thread);
   CHECK(found == wanted);
 }
 
@@ -62,7 +62,7 @@ TEST_CASE("votes and reductions cover the lanes of their mask", "[emulator]") {
 
 TEST_CASE("barriers don't wait for threads that have exited", "[emulator]") {
   check_each_thread(
-      100, [](u32 t) { return t < 70 ? __syncthreads_count(t % 2) : -1; }, [](u32 t) { return t < 70 ? 35 : -1; });
+      100, [](u32 t) { return t < 70 ? __syncthreads_count(t % 2 == 1) : -1; }, [](u32 t) { return t < 70 ? 35 : -1; });
   check_each_thread(40, [](u32 t) { return t < 3 ? __ballot_sync(kAll, 1) : 0; }, [](u32 t) { return t < 3 ? 7 : 0; });
   check_each_thread(
       100, [](u32 t) { return __syncthreads_or(t == 99) + 2 * __syncthreads_and(t != 99); }, [](u32) { return 1; });
@@ -87,7 +87,7 @@ TEST_CASE("atomics return the old value", "[emulator]") {
 TEST_CASE("the blocks of a cluster add into each other's shared memory", "[emulator]") {
   constexpr u32 kRounds = 20;
   std::vector<u32> sums(8);
-  REQUIRE(emulator::run({.blocks = {8}, .threads = {1024}, .cluster = {4}, .shared_bytes = sizeof(u32)}, [&] {
+  const auto kernel = [&] {
     u32& sum = dynamic_shared<u32>();
     for (u32 round = 0; round < kRounds; ++round) {
       if (threadIdx.x == 0) sum = 0;
@@ -99,7 +99,8 @@ TEST_CASE("the blocks of a cluster add into each other's shared memory", "[emula
       if (threadIdx.x == 1023) sums[blockIdx.x] += sum;
       __syncthreads();
     }
-  }));
+  };
+  REQUIRE(emulator::run({.blocks = {8}, .threads = {1024}, .cluster = {4}, .shared_bytes = sizeof(u32)}, kernel));
   for (u32& sum : sums) sum /= 1024 * kRounds;
   CHECK(sums == std::vector<u32>{3, 0, 1, 2, 7, 4, 5, 6});
 }

@@ -118,6 +118,7 @@ TEST_CASE("the blocks of a cluster read each other's shared memory", "[templates
   CHECK(kernel.max_clusters(launch) > 0);
 
   std::vector<int> expected;
+  expected.reserve(3 * static_cast<std::size_t>(size));
   for (int block = 0; block < 3 * size; ++block) expected.push_back(100 + block / size * size + (block + 1) % size);
   const gpu::Buffer out(on.device, std::vector<int>(expected.size()));
   kernel.launch(launch, out.data());
@@ -139,7 +140,7 @@ TEST_CASE("every module can use all the shared memory that the GPU has", "[templ
                 static_cast<int>(values.size()));
     const std::vector<int> found = buffer.download<int>();
     CAPTURE(threads);
-    CHECK(std::equal(found.begin(), found.end(), values.rbegin(), values.rend()));
+    CHECK(found == std::vector(values.rbegin(), values.rend()));
   }
 }
 

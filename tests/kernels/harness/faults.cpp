@@ -46,6 +46,7 @@ std::vector<Ending> in_own_processes(std::size_t count, const std::function<void
   std::vector<std::FILE*> pipes;
   for (std::size_t index = 0; index < count; ++index) {
     const std::string setting = std::string("export ") + kChildVariable + "=" + std::to_string(index) + ";";
+    // NOLINTNEXTLINE(bugprone-command-processor): the command is this program and a test's name, both escaped.
     pipes.push_back(popen((setting + command).c_str(), "re"));
     REQUIRE(pipes.back() != nullptr);
   }

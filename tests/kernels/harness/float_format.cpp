@@ -35,7 +35,7 @@ double FloatFormat::decode(std::uint32_t code) const {
   const std::size_t place = code & (sign_ - 1);
   double magnitude = std::numeric_limits<double>::quiet_NaN();
   if (place + 1 < magnitudes_.size()) magnitude = magnitudes_[place];
-  if (place + 1 == magnitudes_.size() && has_infinity_) magnitude = kInfinity;
+  if (place + 1 == magnitudes_.size() && has_infinity_) magnitude = std::numeric_limits<double>::infinity();
   return (code & sign_) != 0 ? -magnitude : magnitude;
 }
 

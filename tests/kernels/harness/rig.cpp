@@ -42,10 +42,12 @@ Rig& sm90_rig() {
 
 void preload(const Template& op, std::string_view assignments) { rig().runtime.preload(op.expand(assignments)); }
 
-Random::Random(std::uint64_t sequence) {
+static std::uint64_t seed_of_run() {
   const char* seed = std::getenv("KJIT_TEST_SEED");
-  engine_.seed(sequence ^ (seed != nullptr ? std::stoull(seed) << 32U : 0));
+  return seed != nullptr ? std::stoull(seed) : 0;
 }
+
+Random::Random(std::uint64_t sequence) : engine_(sequence ^ (seed_of_run() << 32U)) {}
 
 std::int64_t Random::between(std::int64_t least, std::int64_t most) {
   return least + static_cast<std::int64_t>(bits() % static_cast<std::uint64_t>(most - least + 1));

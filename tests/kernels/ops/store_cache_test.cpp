@@ -245,8 +245,8 @@ TEST_CASE("store_cache works from a thread that has no context", "[store_cache]"
 
 TEST_CASE("a slot out of range trips an assert that names store_cache and writes nothing", "[store_cache][fault]") {
   struct Case {
-    std::int64_t slot;
-    DType index_dtype;
+    std::int64_t slot = 0;
+    DType index_dtype = int64;
     ops::SlotOptions options;
   };
   const std::array<Case, 4> cases{{{8, int32, {}},

@@ -156,7 +156,7 @@ TEST_CASE("top-k matches the reference on random cases", "[topk]") {
     for (std::int64_t& length : lengths) {
       length = random.one_in(4) ? k + random.between(-2, 2) : random.between(-width / 8, width + width / 4);
     }
-    const std::int64_t page_size = random.pick<std::int64_t>({1, 16, 64, random.between(2, 5000)});
+    const auto page_size = random.pick<std::int64_t>({1, 16, 64, random.between(2, 5000)});
     CAPTURE(round, version, k, width, lengths, page_size);
     CHECK(topk_errors({.lengths = lengths,
                        .k = k,
