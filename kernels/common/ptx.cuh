@@ -132,13 +132,16 @@ __device__ inline u32 cluster_size() {
   return size;
 }
 
-/// The two halves of a barrier for every thread of the cluster. It orders what blocks write to their own shared memory
-/// before what others read of it, and nothing else: the full fence would wait for all traffic to global memory.
-__device__ inline void cluster_arrive() {
+/// The two halves of a barrier for every thread of the cluster that hasn't exited. It orders their memory accesses too.
+__device__ inline void cluster_arrive() { asm volatile("barrier.cluster.arrive;" ::: "memory"); }
+
+/// Orders only what a block writes to its own shared memory before what others read of it. That saves the full fence,
+/// which waits for all traffic to global memory.
+__device__ inline void cluster_arrive_shared() {
 #if __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1208
   asm volatile("fence.release.sync_restrict::shared::cta.cluster; barrier.cluster.arrive.relaxed;" ::: "memory");
 #else
-  asm volatile("barrier.cluster.arrive;" ::: "memory");
+  cluster_arrive();
 #endif
 }
 
@@ -158,6 +161,7 @@ __device__ inline T* cluster_map(T* own_shared, u32 rank) {
 __device__ inline u32 cluster_rank() { return 0; }
 __device__ inline u32 cluster_size() { return 1; }
 __device__ inline void cluster_arrive() {}
+__device__ inline void cluster_arrive_shared() {}
 __device__ inline void cluster_arrive_relaxed() {}
 __device__ inline void cluster_wait() { __syncthreads(); }
 

@@ -29,10 +29,10 @@ class Bar {
   u32 position_;
 };
 
-/// One sample is taken from every 2^this scores: some 1000 in all, and more if the buffer could overflow with fewer. A
+/// One sample is taken from every 2^this scores: some 500 in all, and more if the buffer could overflow with fewer. A
 /// sample costs a DRAM access of its own, and a coarser bar lets more survive.
 __device__ inline u32 sample_shift(u32 length, u32 k, const Team& team, u32 capacity) {
-  constexpr u32 kSampleBits = 10;
+  constexpr u32 kSampleBits = 9;
   constexpr u32 kCoarsest = 8;
   constexpr u32 kSmallK = 768;
   const u32 length_bits = log2_of(length - 1) + 1;
@@ -115,9 +115,10 @@ __device__ __forceinline__ bool filter_row(const float* scores, u32 length, u32 
                                            const Candidates& candidates, SelectShared& shared) {
   const u32 shift = sample_shift(length, k, team, candidates.capacity);
   const u32 samples = take_samples(scores, length, shift, team, candidates);
-  // The block's first chunk keeps DRAM busy while the bar is being found.
-  const u32 first = (team.rank * blockDim.x + threadIdx.x) * Tile::kSize;
-  if (first < length) prefetch_l2(scores + first);
+  // A line for each thread keeps DRAM busy while the bar is being found: the block's first chunk, and if alone its
+  // second.
+  const u32 first = team.rank * blockDim.x * Tile::kSize + threadIdx.x * kLineScores;
+  if (first < length && (team.is_solo() || threadIdx.x < blockDim.x / 2)) prefetch_l2(scores + first);
   if (threadIdx.x == 0) shared.survivors = 0;
   __syncthreads();
 

@@ -20,7 +20,6 @@ __device__ inline const float* scores_of(const TopkParams& p, u32 row) {
 
 /// Asks L2 for as much of a row as is read before its length is known, a line for each thread.
 __device__ inline void prefetch_row(const TopkParams& p, u32 row) {
-  constexpr u32 kLineScores = 32;
   if (row < p.rows && threadIdx.x * kLineScores < p.eager_length)
     prefetch_l2(scores_of(p, row) + threadIdx.x * kLineScores);
 }
@@ -42,6 +41,7 @@ __global__ void __launch_bounds__(kMaxTopkBlock) topk(const __grid_constant__ To
   IndexRef stated_length(p.lengths, row_number);
   RowShare<false> row(scores, cluster_rank());
   if (cluster_rank() == 0) prefetch_row(p, row_number);
+  if (threadIdx.x == 0) stated_length.prefetch();
   clear_selection(shared);
   __syncthreads();
 

@@ -12,6 +12,8 @@ namespace kjit::kernels {
 
 /// Scores in one 16-byte access.
 constexpr u32 kQuad = 4;
+/// Scores in one cache line.
+constexpr u32 kLineScores = 32;
 
 /// An array's element by a run-time index, without moving the array out of registers.
 template <class T, u32 kSize>
@@ -64,7 +66,12 @@ struct Group {
 
 /// Either source through generic pointers, so that one copy of the code serves the rounds that seldom run.
 struct Elements {
+  /// More at a time hides more latency. From sm_100 on, eight don't fit the registers.
+#if __CUDA_ARCH__ >= 1000
+  static constexpr u32 kGroup = 4;
+#else
   static constexpr u32 kGroup = 8;
+#endif
 
   /// Whole warps visit their groups.
   template <class Visit>

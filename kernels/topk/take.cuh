@@ -25,7 +25,9 @@ __device__ inline u32 pop_bit(u32& mask) {
 template <class Batch>
 __device__ __forceinline__ void store_positions(const Batch& group, u32 mask, u32 place) {
   constexpr int kFew = 4;
-  if (Batch::kSize > kFew && __all_sync(kAllLanes, __popc(mask) <= kFew)) {
+  // The loop has fewer instructions but a longer chain, so it pays only with enough warps to hide that.
+  constexpr u32 kLatencyBoundBlock = 256;
+  if (Batch::kSize > kFew && blockDim.x > kLatencyBoundBlock && __all_sync(kAllLanes, __popc(mask) <= kFew)) {
 #pragma unroll 1
     for (; mask != 0; place += kWordBytes) shared_store(place, group.position(pop_bit(mask)));
     return;

@@ -22,7 +22,8 @@ struct Team {
     if (is_solo()) {
       __syncthreads();
     } else {
-      cluster_sync();
+      cluster_arrive_shared();
+      cluster_wait();
     }
   }
 

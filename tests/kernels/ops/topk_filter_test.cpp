@@ -75,7 +75,7 @@ TEST_CASE("top-k is exact when about k scores pass the filter, or about as many 
     for (const std::int64_t limit : {std::int64_t{512}, shape.room}) {
       for (std::int64_t first = 0; first < count; first += shape.rows) {
         const Scores scores = [&, high = Lengths(static_cast<std::size_t>(shape.rows))](Draw& d) mutable {
-          if (d.sampled(d.length / 1024)) return 0.0F;
+          if (d.sampled(d.length / 512)) return 0.0F;
           const std::int64_t wanted = limit - (first + d.row) * step;
           std::int64_t& made = high.at(static_cast<std::size_t>(d.row));
           if (made * (d.length - 64) >= wanted * d.position || made == wanted) return -1 - d.uniform();

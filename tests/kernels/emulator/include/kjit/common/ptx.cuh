@@ -62,6 +62,7 @@ inline float fast_reciprocal(float value) {
 inline u32 cluster_rank() { return emulator::block_rank(); }
 inline u32 cluster_size() { return emulator::cluster_blocks(); }
 inline void cluster_arrive() { emulator::arrive_in_cluster(); }
+inline void cluster_arrive_shared() { cluster_arrive(); }
 inline void cluster_arrive_relaxed() { cluster_arrive(); }
 inline void cluster_wait(KJIT_WHERE) { emulator::wait_for_cluster(where); }
 
