@@ -21,6 +21,8 @@ target_compile_options(kjit_core PRIVATE -fno-semantic-interposition)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   set_source_files_properties(spec/template.cpp ${op_sources} PROPERTIES COMPILE_OPTIONS -mtune=skylake)
 endif()
+# GCC 13 sees an overrun that isn't one in the part of spdlog that we never call.
+set_source_files_properties(base/log.cpp PROPERTIES COMPILE_OPTIONS -Wno-array-bounds)
 target_link_libraries(kjit_core
   PUBLIC kjit_options fmt::fmt-header-only CudaHeaders::headers Threads::Threads ${CMAKE_DL_LIBS}
   PRIVATE kjit_spdlog xxHash::headers nlohmann_json::nlohmann_json)

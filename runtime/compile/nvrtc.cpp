@@ -180,9 +180,10 @@ Compiled run_nvrtc(const Path& library, const Recipe& recipe, bool with_ptx, Ven
   std::optional<FileBan> ban;
   if (venue == Venue::kWorker) ban.emplace();
   const nvrtcResult status = program.compile(options_for(recipe, result.compiler));
+  ban.reset();
   const PtxasReport report(program.log());
   if (status != NVRTC_SUCCESS) {
-    const bool banned = ban && report.rest().find("Too many open files") != std::string::npos;
+    const bool banned = venue == Venue::kWorker && report.rest().find("Too many open files") != std::string::npos;
     fail(ErrorKind::kCompile, "{} gave {}:\n{}{}", result.compiler.name(), api.nvrtcGetErrorString(status),
          report.rest(), banned ? "\nthat header is outside the cache key; name it directly after #include" : "");
   }

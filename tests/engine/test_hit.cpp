@@ -40,12 +40,12 @@ extern "C" {
 int __real_pthread_mutex_lock(pthread_mutex_t* mutex);
 char* __real_getenv(const char* name);
 
-int __wrap_pthread_mutex_lock(pthread_mutex_t* mutex) {
+[[gnu::visibility("default")]] int __wrap_pthread_mutex_lock(pthread_mutex_t* mutex) {
   ++costs.locks;
   return __real_pthread_mutex_lock(mutex);
 }
 
-char* __wrap_getenv(const char* name) {
+[[gnu::visibility("default")]] char* __wrap_getenv(const char* name) {
   ++costs.variables;
   return __real_getenv(name);
 }

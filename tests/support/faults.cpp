@@ -36,26 +36,28 @@ int __real_rename(const char* from, const char* to);
 int __real_fcntl(int fd, int command, ...);
 uid_t __real_geteuid();
 
-uid_t __wrap_geteuid() { return fault("geteuid") ? static_cast<uid_t>(errno) : __real_geteuid(); }
+[[gnu::visibility("default")]] uid_t __wrap_geteuid() {
+  return fault("geteuid") ? static_cast<uid_t>(errno) : __real_geteuid();
+}
 
-ssize_t __wrap_write(int fd, const void* bytes, size_t size) {
+[[gnu::visibility("default")]] ssize_t __wrap_write(int fd, const void* bytes, size_t size) {
   if (!fault("write")) return __real_write(fd, bytes, size);
   // A disk that fills up takes part of the first write.
   return lseek(fd, 0, SEEK_CUR) == 0 ? __real_write(fd, bytes, size / 2) : *fault("write");
 }
 
-int __wrap_fsync(int fd) {
+[[gnu::visibility("default")]] int __wrap_fsync(int fd) {
   const std::optional<int> result = fault("fsync");
   return result ? *result : __real_fsync(fd);
 }
 
-int __wrap_rename(const char* from, const char* to) {
+[[gnu::visibility("default")]] int __wrap_rename(const char* from, const char* to) {
   const std::optional<int> result = fault("rename");
   if (result == 0) return unlink(from);
   return result ? *result : __real_rename(from, to);
 }
 
-int __wrap_fcntl(int fd, int command, ...) {
+[[gnu::visibility("default")]] int __wrap_fcntl(int fd, int command, ...) {
   std::va_list rest;
   va_start(rest, command);
   void* argument = va_arg(rest, void*);
