@@ -15,10 +15,15 @@ constexpr std::int64_t kMaxRows = INT32_MAX - 1;
 /// What a short row in a wide buffer can afford to read before it knows its length.
 constexpr std::int64_t kEagerInWideBuffer = 4096;
 
-Support check_k(const char* op, std::int64_t k) {
-  if (k >= 1 && k <= kernels::kMaxTopk) return Support::yes();
-  return Support::no(std::string(op) + ": topk=" + std::to_string(k) + " is not an integer from 1 to " +
-                     std::to_string(kernels::kMaxTopk));
+/// A query's limits that are in no kernel's key, declared so that their refusals are worded and logged like all others.
+/// It is never built.
+const Template& query_limits() {
+  static const Template* const kTemplate = immortal({
+      .name = "topk",
+      .entries = {"none"},
+      .params = {integer("version").one_of({1, 2}), integer("topk").range(1, kernels::kMaxTopk)},
+  });
+  return *kTemplate;
 }
 
 kernels::Matrix matrix(const Tensor& tensor) { return {static_cast<char*>(tensor.data), tensor.stride_bytes(0)}; }
@@ -166,9 +171,8 @@ const Template& topk_v2_template() {
 
 Support can_use_topk(Runtime& runtime, std::int64_t topk, std::int64_t version, std::optional<Target> target) {
   if (version == 1) return runtime.can_use(topk_v1_template()(topk), target);
-  if (version != 2) return Support::no("topk: version=" + std::to_string(version) + " is not 1 or 2");
-  const Support support = check_k("topk_v2", topk);
-  return support ? runtime.can_use(topk_v2_template()(), target) : support;
+  const Spec query = query_limits()(version, topk);
+  return runtime.can_use(check(query) ? topk_v2_template()() : query, target);
 }
 
 void topk_v1(Runtime& runtime, const TopkArgs& args, Stream stream) {

@@ -104,5 +104,13 @@ TEST_CASE_METHOD(Topk, "each refusal of a k states its rule") {
   CHECK_THAT(refusal(args.out_page_indices, dense(int32, {4, 700}), ErrorKind::kUnsupported), mentions("topk=700"));
 }
 
+TEST_CASE_METHOD(Topk, "a refused k is logged once, and builds nothing") {
+  const int version_asked = GENERATE(1, 2, 3);
+  CHECK_FALSE(ops::can_use_topk(runtime, 4096, version_asked));
+  CHECK_FALSE(ops::can_use_topk(runtime, 4096, version_asked));
+  CHECK(log.count(version_asked == 3 ? "version=3" : "topk=4096") == 1);
+  CHECK(runtime.stats().compiles == 0);
+}
+
 }  // namespace
 }  // namespace kjit::testing
