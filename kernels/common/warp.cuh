@@ -17,9 +17,7 @@ __device__ inline u64 warp_max(u64 value) {
   return u64{high} << 32 | warp_max(value >> 32 == high ? static_cast<u32>(value) : 0U);
 }
 
-/// Raises a word of shared memory to the warp's greatest value. For 32 bits, ptxas reduces over the warp by itself.
-__device__ inline void raise_to_warp_max(u32& target, u32 value) { atomicMax(&target, value); }
-
+/// Raises a word of shared memory to the warp's greatest value.
 __device__ inline void raise_to_warp_max(u64& target, u64 value) {
   value = warp_max(value);
   if (lane_id() == 0) atomicMax(reinterpret_cast<unsigned long long*>(&target), value);

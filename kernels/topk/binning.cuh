@@ -5,7 +5,7 @@
 //
 // `shifted_bin` gives an element's bin plus kIntegerShift, as a float.
 
-#include <kjit/topk/sources.cuh>
+#include <kjit/topk/interval.cuh>
 
 namespace kjit::kernels {
 
@@ -15,31 +15,15 @@ __device__ inline u32 bin_count() { return bin_threads() * kBinsPerThread; }
 __device__ inline float shifted(u32 bin) { return __uint_as_float(__float_as_uint(kIntegerShift) + bin); }
 __device__ inline u32 unshifted(float bin) { return __float_as_uint(bin) - __float_as_uint(kIntegerShift); }
 
-/// The first round: equal steps between the least and the greatest score. On smooth data that leaves a handful in the
+/// The first round: equal steps over an interval of scores. On smooth data that leaves a handful in the
 /// threshold bin, where steps of the float's bits would leave hundreds.
 class ScoreBinning {
  public:
-  /// It syncs the team.
-  template <class Source>
-  __device__ __forceinline__ ScoreBinning(Source& source, const Team& team, SelectShared& shared)
-      : last_bin_(static_cast<float>(bin_count() - 1)) {
-    float least = infinity();
-    float most = -infinity();
-    source.for_each([&](const auto& group) {
-#pragma unroll
-      for (u32 index = 0; index < group.kSize; index += Source::kRangeStep) {
-        least = fminf(least, group.scores[index]);
-        most = fmaxf(most, group.scores[index]);
-      }
-    });
-    // Scores outside the range go to the end bins, so it may leave out the infinities that mask or pin tokens.
-    const Range<u32> own{ordered_bits(most < infinity() ? most : -infinity()),
-                         ~ordered_bits(least > -infinity() ? least : infinity())};
-    const Range<u32> range = merge(own, team, shared.score_range);
-    least_ = score_of(~range.least_inverted);
-    span_ = score_of(range.most) - least_;
-    scale_ = fmaxf(fast_reciprocal(span_), 0.0F);
-  }
+  __device__ explicit ScoreBinning(Interval scores)
+      : last_bin_(static_cast<float>(bin_count() - 1)),
+        least_(scores.least),
+        span_(scores.span),
+        scale_(fmaxf(fast_reciprocal(scores.span), 0.0F)) {}
 
   /// Saturation sends NaN to the last bin.
   __device__ float shifted_bin(float score, u32 /*position*/) const {

@@ -22,7 +22,7 @@ __device__ inline void clear_selection(SelectShared& shared) {
   clear_bins(shared);
   if (threadIdx.x != 0) return;
   shared.taken = 0;
-  shared.score_range.over_block = {};
+  shared.score_range = {};
 }
 
 /// The elements in the bins before a warp's, and in the warp's own.

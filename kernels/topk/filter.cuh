@@ -29,15 +29,17 @@ class Bar {
   u32 position_;
 };
 
-/// One sample is taken from every 2^this scores: some 500 in all, and more if the buffer could overflow with fewer. A
-/// sample costs a DRAM access of its own, and a coarser bar lets more survive.
+/// One sample is taken from every 2^this scores: some 500 in all, and more if the team's buffers could overflow with
+/// fewer. A sample costs a DRAM access of its own, and a coarser bar lets more survive.
 __device__ inline u32 sample_shift(u32 length, u32 k, const Team& team, u32 capacity) {
   constexpr u32 kSampleBits = 9;
+  // Ties at the bar survive from the row's start, so one block's buffer must be able to hold them all.
   constexpr u32 kCoarsest = 8;
   constexpr u32 kSmallK = 768;
   const u32 length_bits = log2_of(length - 1) + 1;
-  const u32 for_survivors = k <= kSmallK || capacity > kMaxCandidates ? kCoarsest : kCoarsest - 1;
-  const u32 for_samples = length_bits - min(length_bits, log2_of(capacity * team.size));
+  const bool is_tight = k > kSmallK && capacity * team.size <= kMaxCandidates;
+  const u32 for_survivors = is_tight ? kCoarsest - 1 : kCoarsest;
+  const u32 for_samples = length_bits - min(length_bits, log2_of(capacity));
   return max(min(length_bits - kSampleBits, for_survivors), for_samples);
 }
 
@@ -48,23 +50,19 @@ __device__ inline u32 bar_place(u32 shift, u32 k) {
   return static_cast<u32>(expected + 4.3F * expected * rsqrtf(expected) + 4.0F);
 }
 
-/// Fills the buffer with the block's share of the samples, and returns their number. The offsets are scrambled, so that
-/// no period in the scores can hide from them. Neighbours are often alike, and would add little.
-__device__ inline u32 take_samples(const float* scores, u32 length, u32 shift, const Team& team,
-                                   const Candidates& candidates) {
+/// Fills the buffer with the samples, and returns their number. The offsets are scrambled, so that no period in the
+/// scores can hide from them. Neighbours are often alike, and would add little.
+__device__ inline u32 take_samples(const float* scores, u32 length, u32 shift, const Candidates& candidates) {
   // From here on the samples' lines are few enough to wait in L2 for the pass that reads them again.
   constexpr u32 kSparseShift = 7;
-  const u32 total = length >> shift;
-  const u32 share = (total + team.size - 1) >> log2_of(team.size);
-  const u32 count = min(share, total - team.rank * share);
+  const u32 count = length >> shift;
 #pragma unroll 1
   for (u32 first = threadIdx.x; first < count; first += kQuad * blockDim.x) {
     u32 bits[kQuad];
 #pragma unroll
     for (u32 each = 0; each < kQuad; ++each) {
       const u32 index = first + each * blockDim.x;
-      const u32 stretch = team.rank * share + index;
-      const u32 position = stretch << shift | stretch * stretch * 0x9E3779B9U >> (32 - shift);
+      const u32 position = index << shift | index * index * 0x9E3779B9U >> (32 - shift);
       if (index >= count) continue;
       bits[each] =
           shift >= kSparseShift ? load_with_line(scores + position) : load_global<4>(scores + position).words[0];
@@ -80,12 +78,15 @@ __device__ inline u32 take_samples(const float* scores, u32 length, u32 shift, c
 }
 
 /// About the rank of the sample at this place. It needs no more than the threshold bin, unless that is crowded.
-__device__ __forceinline__ Bar find_bar(const Buffer& samples, u32 place, const Team& team, SelectShared& shared) {
+///
+/// The order in which threads run has no effect on it. So each block of a team finds the same bar on its own, which is
+/// faster than sharing the samples out.
+__device__ __forceinline__ Bar find_bar(const Buffer& samples, Interval interval, u32 place, SelectShared& shared) {
   constexpr u32 kFewSamples = 8;
-  const ScoreBinning binning(samples, team, shared);
-  const Cut cut = count_and_cut(samples, binning, place, team, shared);
+  const ScoreBinning binning(interval);
+  const Cut cut = count_and_cut(samples, binning, place, Team::solo(), shared);
   return Bar(cut.count <= kFewSamples ? binning.floor_of(cut.bin)
-                                      : split_crowd(samples.elements(), binning, place, kFewSamples, team));
+                                      : split_crowd(samples.elements(), binning, place, kFewSamples, Team::solo()));
 }
 
 __device__ __forceinline__ void keep_survivors(RowShare<true>& row, const Bar& bar, const Candidates& candidates,
@@ -109,12 +110,18 @@ __device__ __forceinline__ void keep_survivors(RowShare<true>& row, const Bar& b
   });
 }
 
-/// Leaves each block's survivors in its buffer, and returns whether the row's top k are sure to be among them. It
-/// begins and ends with a cleared selection.
-__device__ __forceinline__ bool filter_row(const float* scores, u32 length, u32 k, const Team& team,
-                                           const Candidates& candidates, SelectShared& shared) {
+struct Filtered {
+  bool has_top_k;     ///< Whether the row's top k are sure to be among the survivors.
+  Interval interval;  ///< Where the k-th is likely to lie.
+};
+
+/// Leaves each block's survivors in its buffer. It begins and ends with a cleared selection.
+__device__ __forceinline__ Filtered filter_row(const float* scores, u32 length, u32 k, const Team& team,
+                                               const Candidates& candidates, SelectShared& shared) {
+  // The k-th score can lie above the best sample, but hardly ever this many times as far from the bar.
+  constexpr float kStretch = 4;
   const u32 shift = sample_shift(length, k, team, candidates.capacity);
-  const u32 samples = take_samples(scores, length, shift, team, candidates);
+  const Buffer samples(candidates, take_samples(scores, length, shift, candidates));
   // A line for each thread keeps DRAM busy while the bar is being found: the block's first chunk, and if alone its
   // second.
   const u32 first = team.rank * blockDim.x * Tile::kSize + threadIdx.x * kLineScores;
@@ -122,7 +129,11 @@ __device__ __forceinline__ bool filter_row(const float* scores, u32 length, u32 
   if (threadIdx.x == 0) shared.survivors = 0;
   __syncthreads();
 
-  const Bar bar = find_bar(Buffer(candidates, samples), bar_place(shift, k), team, shared);
+  Extremes seen;
+  samples.for_each([&](const Group<kQuad>& quad) { seen.add(quad); });
+  const Interval sampled = block_interval(seen, shared.score_range);
+  const Bar bar = find_bar(samples, sampled, bar_place(shift, k), shared);
+  const Interval above_bar = Interval{bar.at(0), sampled.least + sampled.span - bar.at(0)}.stretched(kStretch);
   __syncthreads();
   clear_selection(shared);
   RowShare<true> row(scores, team.rank);
@@ -130,9 +141,9 @@ __device__ __forceinline__ bool filter_row(const float* scores, u32 length, u32 
   keep_survivors(row, bar, candidates, shared.survivors);
   team.sync();
 
-  if (team.is_solo()) return shared.survivors >= k && shared.survivors <= candidates.capacity;
+  if (team.is_solo()) return {shared.survivors >= k && shared.survivors <= candidates.capacity, above_bar};
   const u32 count = team.share(shared.survivors, shared.team_counts);
-  return __reduce_add_sync(kAllLanes, count) >= k && warp_max(count) <= candidates.capacity;
+  return {__reduce_add_sync(kAllLanes, count) >= k && warp_max(count) <= candidates.capacity, above_bar};
 }
 
 }  // namespace kjit::kernels

@@ -1,7 +1,8 @@
 #pragma once
 
-// From each block's winners and ties to the row's k positions, in the leader's `picked`.
+// From each block's winners and ties to the row's outputs.
 
+#include <kjit/topk/output.cuh>
 #include <kjit/topk/take.cuh>
 
 namespace kjit::kernels {
@@ -37,45 +38,77 @@ __device__ inline u32 gather_picks(const Team& team, SelectShared& shared) {
   return total;
 }
 
-/// Fills `picked` up to k with the best of the ties. A few lanes take a tie, and between them count the ties that beat
-/// it.
-__device__ inline void rank_ties(u32 taken, u32 k, SelectShared& shared) {
-  constexpr u32 kLanes = 4;
+/// This many lanes take a tie, and between them count the ties that beat it.
+constexpr u32 kTieLanes = 4;
+
+/// Calls `emit(slot, position)` for the ties that fill the slots from the last winner up to k.
+template <class Emit>
+__device__ __forceinline__ void rank_ties(u32 taken, u32 k, const SelectShared& shared, Emit emit) {
   const u32 ties = ties_in(taken);
 #pragma unroll 1
-  for (u32 thread = threadIdx.x; thread - lane_id() < ties * kLanes; thread += blockDim.x) {
-    const u32 tie = thread / kLanes;
+  for (u32 thread = threadIdx.x; thread - lane_id() < ties * kTieLanes; thread += blockDim.x) {
+    const u32 tie = thread / kTieLanes;
     const u64 own = tie < ties ? shared.ties[tie] : 0;
     u32 better = 0;
 #pragma unroll 1
-    for (u32 first = thread % kLanes; first < ties; first += kLanes * kQuad) {
+    for (u32 first = thread % kTieLanes; first < ties; first += kTieLanes * kQuad) {
 #pragma unroll
       for (u32 each = 0; each < kQuad; ++each) {
-        const u32 other = first + each * kLanes;
+        const u32 other = first + each * kTieLanes;
         better += static_cast<u32>(other < ties) & static_cast<u32>(shared.ties[other] > own);
       }
     }
 #pragma unroll
-    for (u32 distance = 1; distance < kLanes; distance *= 2) better += __shfl_xor_sync(kAllLanes, better, distance);
+    for (u32 distance = 1; distance < kTieLanes; distance *= 2) better += __shfl_xor_sync(kAllLanes, better, distance);
     const u32 place = winners_in(taken) + better;
-    if (thread % kLanes == 0 && tie < ties && place < k) shared.picked[place] = ~static_cast<u32>(own);
+    if (thread % kTieLanes == 0 && tie < ties && place < k) emit(place, ~static_cast<u32>(own));
   }
-  __syncthreads();
 }
 
-/// Leaves the row's k positions in the leader's `picked`. The other blocks return false. In a cluster, a `cluster_wait`
-/// must follow.
-__device__ __forceinline__ bool finish(u32 k, const Team& team, SelectShared& shared) {
+/// The first warps rank the ties and write those, while the others write the winners.
+__device__ __forceinline__ void write_picks(const TopkParams& p, u32 row, u32 length, u32 k, u32 taken,
+                                            SelectShared& shared) {
+  const bool has_pages = has_all_pages(p, length);
+  rank_ties(taken, k, shared, [&](u32 slot, u32 position) {
+    if (p.sorted) {
+      shared.picked[slot] = position;
+    } else {
+      const u32 page = page_of(p.page, position);
+      const u32 entry = has_pages ? shared.pages[page] : page_table_of(p, row)[page];
+      write_slot(p, row, slot, through_page(p.page, entry, position), position);
+    }
+  });
+  const u32 rankers = (ties_in(taken) * kTieLanes + kWarpSize - 1) & ~(kWarpSize - 1);
+  const u32 idle = rankers <= blockDim.x / 4 ? rankers : 0;
+
+  u32 count = winners_in(taken);
+  if (p.sorted) {
+    count = k;
+    sort_positions(shared.picked, k);
+  }
+  // A batch has one more than two or four slots for each thread, so that one batch does even with some threads idle.
+  const auto picked = [&](u32 slot) { return shared.picked[slot]; };
+  if (!has_pages) {
+    write_row<5>(p, row, page_table_of(p, row), count, count, idle, picked);
+  } else if (k <= 2 * blockDim.x) {
+    write_row<3>(p, row, shared.pages, count, count, idle, picked);
+  } else {
+    write_row<5>(p, row, shared.pages, count, count, idle, picked);
+  }
+}
+
+/// The leader writes the row.
+__device__ __forceinline__ void finish(const TopkParams& p, u32 row, u32 length, u32 k, const Team& team,
+                                       SelectShared& shared) {
   team.sync();
   u32 taken = shared.taken;
   if (!team.is_solo()) {
     // A block's shared memory goes when it exits, so the others stay until the leader has read theirs.
     if (team.is_leader()) taken = gather_picks(team, shared);
     cluster_arrive_relaxed();
-    if (!team.is_leader()) return false;
   }
-  rank_ties(taken, k, shared);
-  return true;
+  if (team.is_leader()) write_picks(p, row, length, k, taken, shared);
+  if (!team.is_solo()) cluster_wait();
 }
 
 }  // namespace kjit::kernels

@@ -10,7 +10,6 @@
 #include <kjit/common/slots.cuh>
 #include <kjit/topk/filter.cuh>
 #include <kjit/topk/finish.cuh>
-#include <kjit/topk/output.cuh>
 
 namespace kjit::kernels {
 
@@ -18,10 +17,10 @@ __device__ inline const float* scores_of(const TopkParams& p, u32 row) {
   return reinterpret_cast<const float*>(p.scores.data + row * p.scores.stride);
 }
 
-/// Asks L2 for as much of a row as is read before its length is known, a line for each thread.
+/// Asks L2 for as much of a row as is read before its length is known, a line for each thread of the cluster.
 __device__ inline void prefetch_row(const TopkParams& p, u32 row) {
-  if (row < p.rows && threadIdx.x * kLineScores < p.eager_length)
-    prefetch_l2(scores_of(p, row) + threadIdx.x * kLineScores);
+  const u32 position = (cluster_rank() * blockDim.x + threadIdx.x) * kLineScores;
+  if (row < p.rows && position < p.eager_length) prefetch_l2(scores_of(p, row) + position);
 }
 
 /// As many of the cluster's blocks as have a chunk to take, rounded up to a power of two.
@@ -40,7 +39,7 @@ __global__ void __launch_bounds__(kMaxTopkBlock) topk(const __grid_constant__ To
   PageFetch pages(p, row_number, cluster_rank() == 0);
   IndexRef stated_length(p.lengths, row_number);
   RowShare<false> row(scores, cluster_rank());
-  if (cluster_rank() == 0) prefetch_row(p, row_number);
+  prefetch_row(p, row_number);
   if (threadIdx.x == 0) stated_length.prefetch();
   clear_selection(shared);
   __syncthreads();
@@ -56,37 +55,32 @@ __global__ void __launch_bounds__(kMaxTopkBlock) topk(const __grid_constant__ To
   const Team team{length > max(solo_length, k) ? team_size_for(length) : 1, cluster_rank()};
   if (team.rank >= team.size) return;
   if (length <= k)
-    return write_row<2>(p, row_number, page_table_of(p, row_number), length, k, [](u32 slot) { return slot; });
+    return write_row<2>(p, row_number, page_table_of(p, row_number), length, k, 0, [](u32 slot) { return slot; });
 
   pages.keep(shared);
   const Candidates candidates(shared, p.candidates);
-  bool filtered = false;
+  Filtered filtered{};
   if (length > (team.is_solo() ? kMaxDirectRow : team.size * kMaxDirectShare)) {
     filtered = filter_row(scores, length, k, team, candidates, shared);
     row = {scores, team.rank};
   }
-  if (filtered) {
+  if (filtered.has_top_k) {
     prefetch_other_pages(p, row_number, length);
     const Buffer survivors(candidates, shared.survivors);
-    select(survivors, k, team, shared);
+    select(survivors, filtered.interval, k, team, shared);
   } else {
+    // A team's row is always longer than this, so its blocks all glance.
+    const bool in_registers = length <= blockDim.x * Tile::kSize;
+    const Group<kQuad> glance = in_registers ? Group<kQuad>{} : glance_at(scores, length);
     row.open(length, team);
     prefetch_other_pages(p, row_number, length);
     // DRAM would idle while this wave of blocks selects, so it fetches the next wave's rows.
     if (p.rows > p.resident_rows) prefetch_row(p, row_number + p.resident_rows);
-    select(row, k, team, shared);
+    Extremes seen;
+    seen.add(in_registers ? row.first_quarter() : glance);
+    select(row, block_interval(seen, shared.score_range).stretched(in_registers ? 1 : kGlanceStretch), k, team, shared);
   }
-
-  if (finish(k, team, shared)) {
-    if (p.sorted) sort_positions(shared.picked, k);
-    const auto picked = [&](u32 slot) { return shared.picked[slot]; };
-    if (has_all_pages(p, length)) {
-      write_row<2>(p, row_number, shared.pages, k, k, picked);
-    } else {
-      write_row<4>(p, row_number, page_table_of(p, row_number), k, k, picked);
-    }
-  }
-  if (!team.is_solo()) cluster_wait();
+  finish(p, row_number, length, k, team, shared);
 }
 
 }  // namespace kjit::kernels

@@ -8,7 +8,7 @@
 
 namespace kjit::kernels {
 
-/// A bitonic sort, in place. It ends with a barrier.
+/// A bitonic sort, in place. It has a barrier before it reads a position, and ends with one.
 __device__ inline void sort_positions(u32 (&positions)[kMaxTopk], u32 count) {
   u32 size = 1;
   while (size < count) size *= 2;
@@ -69,29 +69,38 @@ __device__ inline void prefetch_other_pages(const TopkParams& p, u32 row, u32 le
   if (page <= page_of(p.page, length - 1)) prefetch_l2(page_table_of(p, row) + page);
 }
 
-/// Writes `position(slot)` in a row's first `count` slots, and -1 in the rest.
-/// Lookups go `kBatch` at a time, so that not every one waits behind another's store.
+__device__ inline u32 through_page(const PageSize& page, u32 entry, u32 position) {
+  return (entry - page_of(page, position)) * page.size + position;
+}
+
+__device__ inline void write_slot(const TopkParams& p, u32 row, u32 slot, u32 paged, u32 raw) {
+  reinterpret_cast<u32*>(p.out.data + row * p.out.stride)[slot] = paged;
+  if (p.out_raw.data != nullptr) reinterpret_cast<u32*>(p.out_raw.data + row * p.out_raw.stride)[slot] = raw;
+}
+
+/// Of a row's first `slots` slots, writes `position(slot)` in the first `count` and -1 in the rest. The first `idle`
+/// threads take no part. Lookups go `kBatch` at a time, so that not every one waits behind another's store.
 template <u32 kBatch, class Position>
-__device__ __forceinline__ void write_row(const TopkParams& p, u32 row, const u32* pages, u32 count, u32 k,
-                                          Position position) {
-  auto* out = reinterpret_cast<u32*>(p.out.data + row * p.out.stride);
+__device__ __forceinline__ void write_row(const TopkParams& p, u32 row, const u32* pages, u32 count, u32 slots,
+                                          u32 idle, Position position) {
+  if (threadIdx.x < idle) return;
+  const u32 writers = blockDim.x - idle;
 #pragma unroll 1
-  for (u32 first = threadIdx.x; first < k; first += kBatch * blockDim.x) {
+  for (u32 first = threadIdx.x - idle; first < slots; first += kBatch * writers) {
     u32 raw[kBatch];
     u32 paged[kBatch];
 #pragma unroll
     for (u32 index = 0; index < kBatch; ++index) {
-      const u32 slot = first + index * blockDim.x;
+      const u32 slot = first + index * writers;
       raw[index] = slot < count ? position(slot) : ~0U;
       const u32 page = page_of(p.page, raw[index]);
-      paged[index] = ((slot < count ? pages[page] : page) - page) * p.page.size + raw[index];
+      paged[index] = through_page(p.page, slot < count ? pages[page] : page, raw[index]);
     }
 #pragma unroll
     for (u32 index = 0; index < kBatch; ++index) {
-      const u32 slot = first + index * blockDim.x;
-      if (slot >= k) break;
-      out[slot] = paged[index];
-      if (p.out_raw.data != nullptr) reinterpret_cast<u32*>(p.out_raw.data + row * p.out_raw.stride)[slot] = raw[index];
+      const u32 slot = first + index * writers;
+      if (slot >= slots) break;
+      write_slot(p, row, slot, paged[index], raw[index]);
     }
   }
 }

@@ -21,7 +21,7 @@ constexpr u32 kBinsPerThread = 4;
 /// A threshold bin with up to this many scores is ranked by comparing them all; a fuller one is split again.
 constexpr u32 kMaxTies = 256;
 
-/// A block selects directly from a share up to this long, in three passes over registers and caches. A longer one is
+/// A block selects directly from a share up to this long, in passes over registers and caches. A longer one is
 /// filtered first. That takes a second selection, which costs a cluster more than it does one block.
 constexpr u32 kMaxDirectRow = 20480;
 constexpr u32 kMaxDirectShare = 32768;
@@ -90,12 +90,6 @@ struct alignas(2 * sizeof(T)) Range {
   T least_inverted;
 };
 
-template <class T>
-struct MergedRange {
-  Range<T> over_block;
-  Range<T> over_team;
-};
-
 /// What a selection works in.
 struct alignas(16) SelectShared {
   alignas(16) u32 bins[kMaxBinThreads * kBinsPerThread];
@@ -104,14 +98,15 @@ struct alignas(16) SelectShared {
   u32 warp_totals[kWarpSize];
   Cut cut;
   u32 taken;  ///< The block's winners in the high half, and its ties in the low half.
-  MergedRange<u32> score_range;
-  MergedRange<u64> rank_range;
+  Range<u32> score_range;
+  Range<u64> rank_range;
 
   // For a cluster.
   alignas(16) u32 shown_bins[kMaxBinThreads * kBinsPerThread];
   u32 team_bins[kWarpSize * kBinsPerThread];
   u32 team_totals[kWarpSize];
   u32 team_counts[kWarpSize];
+  Range<u64> team_rank_range;
 
   u32 survivors;             ///< It goes on counting once the buffer is full.
   u32 pages[kMaxTopkBlock];  ///< The start of the row's page table.

@@ -29,12 +29,12 @@ __device__ __forceinline__ Cut count_and_cut(Source& source, const Binning& binn
 /// The range of what `look` adds to it. It leaves the bins clear for another round.
 template <class Look>
 __device__ __forceinline__ Range<u64> survey(const Team& team, SelectShared& shared, Look look) {
-  if (threadIdx.x == 0) shared.rank_range.over_block = {};
+  if (threadIdx.x == 0) shared.rank_range = {};
   clear_bins(shared);
   __syncthreads();
   Range<u64> range{};
   look(range);
-  return merge(range, team, shared.rank_range);
+  return merge(range, team, shared);
 }
 
 /// Rounds on ranks until no more than `few` share the threshold bin, and then `take`. Returns that bin's least rank.
@@ -72,10 +72,11 @@ __device__ __noinline__ inline u64 split_crowd(Elements elements, ScoreBinning b
 }
 
 /// Leaves each block with its winners and ties, as `shared.taken` counts them. The team's sources must have k elements
-/// or more between them.
+/// or more between them, and its blocks must agree on the interval.
 template <class Source>
-__device__ __forceinline__ void select(Source& source, u32 k, const Team& team, SelectShared& shared) {
-  const ScoreBinning binning(source, team, shared);
+__device__ __forceinline__ void select(Source& source, Interval interval, u32 k, const Team& team,
+                                       SelectShared& shared) {
+  const ScoreBinning binning(interval);
   const Cut cut = count_and_cut(source, binning, k, team, shared);
   if (cut.count <= kMaxTies) [[likely]] {
     take(source, binning, cut.bin, shared);

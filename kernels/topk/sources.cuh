@@ -108,9 +108,6 @@ struct Elements {
 template <bool kReadOnce>
 class RowShare {
  public:
-  /// The range of a histogram needn't be exact, so one score in four will do to find it.
-  static constexpr u32 kRangeStep = kQuad;
-
   __device__ RowShare(const float* scores, u32 rank)
       : scores_(scores),
         is_aligned_(reinterpret_cast<u64>(scores) % sizeof(Bytes<16>) == 0),
@@ -142,6 +139,15 @@ class RowShare {
       }
       visit(tile_);
     }
+  }
+
+  /// One in four of the thread's scores in the first tile.
+  __device__ Group<kQuad> first_quarter() const {
+    Group<kQuad> quad{};
+#pragma unroll
+    for (u32 index = 0; index < kQuad; ++index)
+      quad.scores[index] = begin_ < end_ ? tile_.scores[index * kQuad] : not_a_number();
+    return quad;
   }
 
   __device__ Elements elements() const { return {reinterpret_cast<const u32*>(scores_), nullptr, begin_, step_, end_}; }
@@ -197,8 +203,6 @@ struct Candidates {
 /// The first of the candidates.
 class Buffer {
  public:
-  static constexpr u32 kRangeStep = 1;
-
   __device__ Buffer(const Candidates& candidates, u32 count) : candidates_(candidates), count_(count) {}
 
   /// Whole warps visit their quads.

@@ -15,6 +15,8 @@ struct Team {
   u32 size;
   u32 rank;
 
+  __device__ static Team solo() { return {1, 0}; }
+
   __device__ bool is_solo() const { return size == 1; }
   __device__ bool is_leader() const { return rank == 0; }
 
@@ -42,28 +44,25 @@ struct Team {
   }
 };
 
-template <class T>
-__device__ inline void widen_if(bool condition, Range<T>& range, T value) {
+__device__ inline void widen_if(bool condition, Range<u64>& range, u64 value) {
   range = {condition && value > range.most ? value : range.most,
            condition && ~value > range.least_inverted ? ~value : range.least_inverted};
 }
 
-/// The range that covers every thread's. It syncs the team. `shared.over_block` must have been emptied before the last
+/// The range that covers every thread's. It syncs the team. `shared.rank_range` must have been emptied before the last
 /// barrier.
-template <class T>
-__device__ inline Range<T> merge(Range<T> range, const Team& team, MergedRange<T>& shared) {
-  auto& [merged, over_team] = shared;
-  raise_to_warp_max(merged.most, range.most);
-  raise_to_warp_max(merged.least_inverted, range.least_inverted);
+__device__ inline Range<u64> merge(Range<u64> range, const Team& team, SelectShared& shared) {
+  raise_to_warp_max(shared.rank_range.most, range.most);
+  raise_to_warp_max(shared.rank_range.least_inverted, range.least_inverted);
   team.sync();
-  if (team.is_solo()) return merged;
+  if (team.is_solo()) return shared.rank_range;
   if (warp_id() == 0) {
-    range = team.collect(merged);
+    range = team.collect(shared.rank_range);
     range = {warp_max(range.most), warp_max(range.least_inverted)};
-    if (lane_id() == 0) over_team = range;
+    if (lane_id() == 0) shared.team_rank_range = range;
   }
   __syncthreads();
-  return over_team;
+  return shared.team_rank_range;
 }
 
 }  // namespace kjit::kernels

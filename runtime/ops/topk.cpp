@@ -89,36 +89,49 @@ constexpr std::int64_t kResidentThreads = 1024;
 /// What a block's threads hold in registers, each.
 constexpr std::int64_t kScoresPerThread = 16;
 
-/// Clusters exchange counts several times, which costs about a microsecond and grows with their blocks.
-constexpr std::int64_t kClusterBlock = 512;
-constexpr std::int64_t kMinClusterRow = 16384;
+constexpr std::int64_t kSmallBlock = 256;
+constexpr std::int64_t kMediumBlock = 512;
 
-/// The most blocks that can share each row while all rows run at once.
-std::int64_t cluster_blocks(const Kernel& kernel, const kernels::TopkParams& params) {
-  if (params.max_length <= kMinClusterRow) return 1;
+struct Geometry {
+  std::int64_t block = 0;
+  std::int64_t cluster = 1;
+};
+
+bool runs_at_once(const Kernel& kernel, Geometry geometry, std::int64_t rows, std::int64_t multiprocessors) {
+  const Launch shape{.block = geometry.block,
+                     .cluster = geometry.cluster,
+                     .shared_bytes = kernels::topk_shared_bytes(kernels::kMaxCandidates)};
+  return rows * geometry.cluster <= multiprocessors && rows <= kernel.max_clusters(shape);
+}
+
+/// The most blocks that can share each row while all rows run at once. Their exchanges cost about a microsecond, and
+/// more in larger blocks. So a row that one block could hold in registers gains only from small ones, on an idle GPU.
+std::optional<Geometry> cluster_geometry(const Kernel& kernel, const kernels::TopkParams& params) {
+  constexpr std::int64_t kMinClusterRow = 12288;
+  const std::int64_t multiprocessors = kernel.gpu().multiprocessors;
+  if (params.max_length <= kMinClusterRow) return {};
+  if (params.max_length <= kernels::kMaxTopkBlock * kScoresPerThread) {
+    const Geometry small{kSmallBlock, kernels::kMaxTopkBlock / kSmallBlock};
+    return runs_at_once(kernel, small, params.rows, multiprocessors / 2) ? std::optional(small) : std::nullopt;
+  }
   const auto useful =
-      std::bit_ceil(static_cast<std::uint64_t>(ceil_div(params.max_length, kClusterBlock * kScoresPerThread)));
+      std::bit_ceil(static_cast<std::uint64_t>(ceil_div(params.max_length, kMediumBlock * kScoresPerThread)));
   for (auto blocks = static_cast<std::int64_t>(std::min<std::uint64_t>(useful, kernels::kMaxTopkCluster)); blocks > 1;
        blocks /= 2) {
-    const Launch shape{
-        .block = kClusterBlock, .cluster = blocks, .shared_bytes = kernels::topk_shared_bytes(kernels::kMaxCandidates)};
-    if (params.rows * blocks <= kernel.gpu().multiprocessors &&
-        params.rows <= static_cast<u32>(kernel.max_clusters(shape)))
-      return blocks;
+    if (runs_at_once(kernel, {kMediumBlock, blocks}, params.rows, multiprocessors)) return {{kMediumBlock, blocks}};
   }
-  return 1;
+  return {};
 }
 
 /// Every warp pays for each phase, so a block is no larger than its row can fill. With more rows than multiprocessors,
 /// two or more blocks on each overlap their phases, which matters until rows are so long that streaming is all there
 /// is.
 std::int64_t solo_block(const kernels::TopkParams& params, std::int64_t multiprocessors) {
-  constexpr std::int64_t kSmall = 256;
-  constexpr std::int64_t kMedium = 512;
   constexpr std::int64_t kStreamingRow = 131072;
   const bool one_wave = params.rows <= multiprocessors;
-  if (params.max_length <= kSmall * kScoresPerThread && (!one_wave || params.k <= 4 * kSmall)) return kSmall;
-  if (params.max_length <= (one_wave ? kMedium * kScoresPerThread : kStreamingRow)) return kMedium;
+  if (params.max_length <= kSmallBlock * kScoresPerThread && (!one_wave || params.k <= 4 * kSmallBlock))
+    return kSmallBlock;
+  if (params.max_length <= (one_wave ? kMediumBlock * kScoresPerThread : kStreamingRow)) return kMediumBlock;
   return kernels::kMaxTopkBlock;
 }
 
@@ -134,8 +147,7 @@ u32 candidates_for(const Kernel& kernel, std::int64_t block, u32 max_length) {
 /// The geometry follows from the shapes alone, since lengths change under graph replay.
 void launch(const Kernel& kernel, kernels::TopkParams& params, Stream stream) {
   const std::int64_t multiprocessors = kernel.gpu().multiprocessors;
-  const std::int64_t blocks = cluster_blocks(kernel, params);
-  const std::int64_t block = blocks > 1 ? kClusterBlock : solo_block(params, multiprocessors);
+  const auto [block, blocks] = cluster_geometry(kernel, params).value_or(Geometry{solo_block(params, multiprocessors)});
   params.candidates = candidates_for(kernel, block, params.max_length);
   params.resident_rows = static_cast<u32>(multiprocessors * kResidentThreads / block);
   kernel.launch({.grid = params.rows * blocks,

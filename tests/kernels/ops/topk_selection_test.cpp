@@ -53,6 +53,22 @@ TEST_CASE("top-k is exact on every distribution when rows outnumber multiprocess
   CHECK(topk_errors({.lengths = repeated(rows, length), .k = 2048, .scores = mixed_scores()}) == "");
 }
 
+TEST_CASE("top-k is exact on every distribution when small blocks share a short row", "[topk]") {
+  for (std::int64_t first = 0; first < std::ssize(distributions()); first += 2) {
+    CAPTURE(first);
+    CHECK(topk_errors({.lengths = {16384, 8195}, .k = first % 4 == 0 ? 512 : 2048, .scores = mixed_scores(first)}) ==
+          "");
+  }
+}
+
+TEST_CASE("top-k is exact when the best scores lie far outside the rest, at any alignment", "[topk][sanitizer]") {
+  // A glance at a row this long reads only near multiples of 256, so it sees none of the high scores.
+  const Scores scores = [](Draw& d) { return d.position % 256 / 16 == 8 ? 1e6F * (1 + d.uniform()) : d.normal(); };
+  const std::int64_t offset = GENERATE(0, 1, 3);
+  CAPTURE(offset);
+  CHECK(topk_errors({.lengths = {16384, 16384}, .scores = scores, .offset = offset}) == "");
+}
+
 TEST_CASE("top-k is exact at every length around a boundary, at every batch size", "[topk]") {
   preload_topk();
   const Lengths counts = row_counts();
@@ -78,8 +94,10 @@ TEST_CASE("top-k is exact at every length around a boundary, at every batch size
 TEST_CASE("top-k is exact at widths around a boundary, at every batch size", "[topk]") {
   const Lengths widths =
       is_emulated()
-          ? Lengths{8192, 8193, kMaxDirectRow, kMaxDirectRow + 1}
-          : Lengths{1024, 2048, 2049, 4096, 4097, 8192, 8193, 16384, 16385, kMaxDirectRow, kMaxDirectRow + 1, 32769};
+          ? Lengths{8192, 8193, 12289, 16385, kMaxDirectRow, kMaxDirectRow + 1}
+          : Lengths{
+                1024, 2048, 2049, 4096, 4097, 8192, 8193, 12288, 12289, 16384, 16385, kMaxDirectRow, kMaxDirectRow + 1,
+                32769};
   Random random(42);
   for (const std::int64_t rows : is_emulated() ? Lengths{1, row_counts().back()} : row_counts()) {
     for (const std::int64_t width : widths) {
