@@ -1,5 +1,6 @@
 """Runs the selected sections, and saves after every cell."""
 
+import importlib
 import os
 import re
 import shutil
@@ -231,7 +232,7 @@ class Runner:
             "PyTorch": str(torch.__version__),
         }
         if KJIT in self._libraries:
-            environment["kjit"] = libraries.version("kjit")
+            environment["kjit"] = importlib.import_module("kjit").__version__
         if SGLANG in self._libraries:
             environment["SGLang"] = libraries.version("sglang")
             environment["tvm-ffi"] = libraries.version("apache-tvm-ffi")

@@ -8,6 +8,7 @@ from torch import Tensor
 Shape = tuple[int, ...]
 
 _RUN_LENGTH = 64
+_BITS_OF_ONE = 0x3F800000
 
 
 def normal(shape: Shape, k: int, device: str) -> Tensor:
@@ -38,6 +39,17 @@ def relu(shape: Shape, k: int, device: str) -> Tensor:
     return torch.randn(shape, device=device).abs_().masked_fill_(is_zero, 0)
 
 
+def hostile(shape: Shape, k: int, device: str) -> Tensor:
+    """kjit's worst case. Just the scores that its filter samples are huge, and the rest are crowds within crowds."""
+    floats_below_one = torch.tensor([0, 1, 1 << 10, 1 << 20, 1 << 29], dtype=torch.int32, device=device)
+    crowds = torch.randint(len(floats_below_one), shape, dtype=torch.int32, device=device)
+    scores = (_BITS_OF_ONE - floats_below_one[crowds]).view(torch.float32)
+    # As `take_samples` in kernels/topk/filter.cuh chooses them in a long row.
+    index = torch.arange(shape[-1] >> 8, device=device)
+    scores[..., index << 8 | (index * index * 0x9E3779B9 & 0xFFFFFFFF) >> 24] = 1e30
+    return scores
+
+
 GENERATORS: dict[str, Callable[[Shape, int, str], Tensor]] = {
-    generator.__name__: generator for generator in (normal, uniform, ramp, runs, relu)
+    generator.__name__: generator for generator in (normal, uniform, ramp, runs, relu, hostile)
 }

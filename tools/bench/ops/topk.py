@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from .. import limits
-from ..libraries import Library
+from ..libraries import Library, UnsupportedError
 from ..results import CONTENDERS, KJIT, TORCH
 from ..trial import Budget, Case, Launch, Op, Trial
 from .scores import GENERATORS
@@ -81,6 +81,8 @@ class TopkTrial(Trial):
         ]
 
     def launches(self, library: Library) -> list[Launch]:
+        if self.case.scores == "hostile" and library.name not in (KJIT, TORCH):
+            raise UnsupportedError("these scores are built against kjit")
         if self.case.version == 1 or library.name == TORCH:
             return self.bind(library.function("topk_transform_512", plain_topk))
         # A server plans once per step for all its layers, so the plan isn't timed with the kernel.
@@ -142,6 +144,7 @@ def _groups(version: int, large_k: int) -> dict[str, Sequence[Case]]:
             for length in (4096, 16384, 65536, _WIDE)
         ],
         **{scores: [case(*shape, scores=scores) for shape in hard] for scores in ("ramp", "runs", "relu", "uniform")},
+        "hostile": [case(2048, rows, _WIDE, scores="hostile") for rows in (1, 32, 128)] if version == 2 else [],
         "ragged": [case(*shape, ragged=True) for shape in hard],
         "skewed": [case(*shape, skewed=True) for shape in skewed],
         "wide": [case(*shape, width=_WIDE) for shape in short],
