@@ -16,8 +16,7 @@ __device__ inline void clear_bins(SelectShared& shared) {
   if (threadIdx.x < kMaxBinThreads) own_bins(shared) = {};
 }
 
-/// Readies the block for a selection. A barrier must follow, and no block of the team may still be reading the last
-/// one's.
+/// Readies the block for a selection. A barrier must follow.
 __device__ inline void clear_selection(SelectShared& shared) {
   clear_bins(shared);
   if (threadIdx.x != 0) return;

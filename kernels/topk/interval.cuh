@@ -8,8 +8,8 @@
 namespace kjit::kernels {
 
 struct Interval {
-  /// With room above for the scores that a sample missed. It is never empty, so that a ReLU's zeros get a bin apart
-  /// from its few positives even if the sample had none of those.
+  /// With room above for the scores that a sample missed. A span of 0 gets some too, so that a ReLU's zeros have a bin
+  /// apart from its few positives even if the sample had none of those.
   __device__ Interval stretched(float factor) const { return {least, __fmaf_rn(span, factor, 0x1p-100F)}; }
 
   float least;

@@ -60,7 +60,7 @@ __global__ void __launch_bounds__(kMaxTopkBlock) topk(const __grid_constant__ To
   pages.keep(shared);
   const Candidates candidates(shared, p.candidates);
   Filtered filtered{};
-  if (length > (team.is_solo() ? kMaxDirectRow : team.size * kMaxDirectShare)) {
+  if (length > (team.is_solo() ? kMaxDirectRow : min(team.size * kMaxDirectShare, kMaxDirectTeamRow))) {
     filtered = filter_row(scores, length, k, team, candidates, shared);
     row = {scores, team.rank};
   }

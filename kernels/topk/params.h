@@ -21,12 +21,14 @@ constexpr u32 kBinsPerThread = 4;
 /// A threshold bin with up to this many scores is ranked by comparing them all; a fuller one is split again.
 constexpr u32 kMaxTies = 256;
 
-/// A block selects directly from a share up to this long, in passes over registers and caches. A longer one is
-/// filtered first. That takes a second selection, which costs a cluster more than it does one block.
+/// A block selects directly from a share up to this long, in two passes over registers and caches. A longer one is
+/// filtered first. That takes a second selection and, in a cluster, another exchange.
 constexpr u32 kMaxDirectRow = 20480;
 constexpr u32 kMaxDirectShare = 32768;
+/// Past this, uniform scores would leave more than kMaxTies in a bin.
+constexpr u32 kMaxDirectTeamRow = 262144;
 
-/// The plan's default threshold. Up to this length a row is one tile for each warp of a cluster's first block.
+/// The plan's default threshold. Up to this length, sharing a row saves less than the exchanges cost.
 constexpr u32 kMaxSoloRow = 8192;
 
 /// Room for what survives the filter. With the first, the kernel fits the 99 KB of shared memory that every GPU from

@@ -41,7 +41,8 @@ Lengths long_rows(const Shape& shape, std::int64_t count) {
 TEST_CASE("top-k is exact where each size of cluster begins to filter", "[topk][sanitizer]") {
   for (std::int64_t blocks = 2; blocks <= kernels::kMaxTopkCluster; blocks *= 2) {
     const std::int64_t rows = rig().gpu.multiprocessors / (2 * blocks) + 1;
-    for (const std::int64_t length : {blocks * kMaxDirectShare, blocks * kMaxDirectShare + 1}) {
+    const auto longest_direct = std::min<std::int64_t>(blocks * kMaxDirectShare, kernels::kMaxDirectTeamRow);
+    for (const std::int64_t length : {longest_direct, longest_direct + 1}) {
       CAPTURE(blocks, rows, length);
       CHECK(topk_errors({.lengths = long_rows({rows, length, 0}, 1)}) == "");
     }
