@@ -99,8 +99,8 @@ Outcome Engine::build(const Spec& spec, Destination destination, bool prewarming
   return !second.error || second_says_more ? second : outcome;
 }
 
-Outcome Engine::build_loadable(const Spec& spec, Destination destination) {
-  Outcome outcome = build(spec, destination);
+Outcome Engine::build_loadable(const Spec& spec, Destination destination, bool prewarming) {
+  Outcome outcome = build(spec, destination, prewarming);
   const std::optional<int> version = outcome.build != nullptr && destination.is_gpu ? driver_.version() : std::nullopt;
   if (!version || driver_loads(*version, outcome.build->entry.description.compiler)) return outcome;
   const CompilerVersion compiler = outcome.build->entry.description.compiler;

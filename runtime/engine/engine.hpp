@@ -53,6 +53,8 @@ class Engine {
 
   /// Each spec is built once for a target, however many threads ask. Prewarming compiles even under `no_compile`.
   Outcome build(const Spec& spec, Destination destination, bool prewarming = false);
+  /// `build`, and for a GPU whether its driver can load the result.
+  Outcome build_loadable(const Spec& spec, Destination destination, bool prewarming = false);
 
   Support can_use(const Spec& spec, std::optional<Target> target);
 
@@ -80,8 +82,6 @@ class Engine {
 
   BuildSlot& slot_of(const Spec& resolved, Target target);
   Outcome build_exactly(const Spec& spec, Target target, bool prewarming);
-  /// `build`, and for a GPU whether its driver can load the result.
-  Outcome build_loadable(const Spec& spec, Destination destination);
 
   Config config_;
   Log log_;

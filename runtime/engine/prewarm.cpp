@@ -54,7 +54,7 @@ const Entry* prewarm_one(Engine& engine, bool is_gpu, Prewarmed& result) {
   const Stopwatch watch;
   const Entry* stored = nullptr;
   try {
-    const Outcome outcome = engine.build(result.spec, {result.target, is_gpu}, true);
+    const Outcome outcome = engine.build_loadable(result.spec, {result.target, is_gpu}, true);
     const Entry& entry = outcome.value().entry;
     result.target = outcome.target;
     // Dispatch makes do with memory, and the entry may have been cleared since. Prewarming promises the disk.

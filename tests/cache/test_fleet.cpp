@@ -33,6 +33,17 @@ TEST_CASE_METHOD(Pod, "a host that doesn't compile takes the newest compiler's e
   CHECK(dispatch().disk_hits == 1);
 }
 
+TEST_CASE_METHOD(Pod, "a prewarm for the local GPUs fails on an entry that their driver can't load") {
+  put(relabelled(1, {13, 0}));
+  remove_nvrtc();
+  use_gpus("90", "12080");
+  const std::array specs{fill(1)};
+  const Prewarmed local = Runtime(config).prewarm(specs).at(0);
+  CHECK(local.status == PrewarmStatus::kFailed);
+  CHECK_THAT(local.error, mentions("NVRTC 13.0") && mentions("CUDA 12.8"));
+  CHECK(Runtime(config).prewarm(specs, {.targets = {Target{90}}}).at(0).status == PrewarmStatus::kCached);
+}
+
 TEST_CASE_METHOD(Pod, "the doctor passes a host with no NVRTC only if its cache suits its GPU and driver") {
   put(relabelled(1, {13, 0}));
   remove_nvrtc();
