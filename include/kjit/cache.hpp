@@ -52,8 +52,8 @@ KJIT_API Tally clear(const Config& config);
 /// Removes abandoned temporaries, and the least recently used entries until the rest fit `cache_max_size`.
 KJIT_API Tally gc(const Config& config);
 
-/// Copies verified entries of the cache and its read-only layers into a new folder, which can be such a layer itself.
-/// The folder appears whole or not at all. Nothing is compiled: a spec that is not cached throws kNotCached.
+/// Copies verified entries of the cache and its read-only layers into a new or empty folder, which can be such a layer
+/// itself. The entries appear together or not at all. Nothing is compiled: a spec that is not cached throws kNotCached.
 KJIT_API Tally export_bundle(const Config& config, const std::filesystem::path& destination,
                              const ExportOptions& options = {});
 /// Adds a bundle's entries to the cache, once all of them are known to be there and whole. Follows no link inside it.

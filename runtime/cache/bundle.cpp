@@ -17,16 +17,16 @@ constexpr const char* kListName = "kjit-bundle";
 /// Nearly a million entries' worth.
 constexpr std::uint64_t kMaxListBytes = std::uint64_t{64} << 20U;
 
-/// A folder that is filled beside its destination, and then takes its place or is removed. The modes ignore the umask,
-/// since the user that serves from an image is seldom the one that built it.
+/// A folder that is filled out of sight, and then published or removed. The modes ignore the umask, since the user that
+/// serves from an image is seldom the one that built it.
+///
+/// A destination that exists may be a mount point, or lie in a folder of somebody else's. So it is filled from within.
 class Staging {
  public:
-  explicit Staging(Path destination) : destination_(std::move(destination)), root_(temporary_for(destination_)) {
-    std::error_code error;
-    const fs::file_status status = fs::symlink_status(destination_, error);
-    if (fs::exists(status) && !(fs::is_directory(status) && list_directory(destination_).empty())) {
-      fail(ErrorKind::kIo, "{} already exists; a bundle goes in a new or empty folder", destination_);
-    }
+  explicit Staging(Path destination)
+      : destination_(std::move(destination)),
+        is_within_(is_empty_folder(destination_)),
+        root_(temporary_for(is_within_ ? destination_ / kListName : destination_)) {
     make_directories(root_, 0755);
   }
   Staging(const Staging&) = delete;
@@ -46,15 +46,40 @@ class Staging {
   }
 
   void commit() const {
-    if (rename(root_.c_str(), destination_.c_str()) != 0) fail_errno("publish", destination_);
+    if (!is_within_) return move(root_, destination_);
+    // The list goes last, since no import takes a bundle without it.
+    const Path entries = Store(destination_).index_path().parent_path();
+    move(root_ / entries.filename(), entries);
+    try {
+      move(root_ / kListName, destination_ / kListName);
+    } catch (const Error&) {
+      std::error_code ignored;
+      fs::remove_all(entries, ignored);
+      throw;
+    }
   }
 
  private:
+  /// False where there is nothing. Anything else is an error.
+  static bool is_empty_folder(const Path& path) {
+    std::error_code error;
+    const fs::file_status status = fs::symlink_status(path, error);
+    if (fs::exists(status) && !(fs::is_directory(status) && list_directory(path).empty())) {
+      fail(ErrorKind::kIo, "{} already exists; a bundle goes in a new or empty folder", path);
+    }
+    return fs::exists(status);
+  }
+
+  static void move(const Path& from, const Path& to) {
+    if (rename(from.c_str(), to.c_str()) != 0) fail_errno("publish", to);
+  }
+
   static void set_mode(const Path& path, mode_t mode) {
     if (chmod(path.c_str(), mode) != 0) fail_errno("set the mode of", path);
   }
 
   Path destination_;
+  bool is_within_;
   Path root_;
 };
 

@@ -1,4 +1,6 @@
+#include <fcntl.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "cache/stocked.hpp"
 
@@ -98,8 +100,20 @@ TEST_CASE_METHOD(Bundled, "an export takes the chosen specs and targets, from ev
   }
 }
 
+TEST_CASE_METHOD(Bundled, "an empty folder is filled in place, as a mount point must be") {
+  put(0);
+  fs::create_directory(bundle);
+  const Fd before(open(bundle.c_str(), O_RDONLY | O_DIRECTORY));
+  cache::export_bundle(config, bundle);
+  CHECK(faccessat(before.get(), "kjit-bundle", R_OK, 0) == 0);
+  cache::export_bundle(config, dir / "new");
+  CHECK((snapshot(bundle) == snapshot(dir / "new")));
+  CHECK(list_directory(bundle).size() == 2);
+}
+
 TEST_CASE_METHOD(Bundled, "an export that fails leaves nothing behind") {
   for (const int number : {0, 1, 2}) put(number);
+  if (GENERATE(false, true)) fs::create_directory(bundle);
   SECTION("a damaged entry") {
     fs::resize_file(path_of(1), entry_bytes - 1);
     CHECK_THAT(export_error(ErrorKind::kIo), mentions(path_of(1).string() + " is damaged"));
