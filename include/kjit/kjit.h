@@ -277,7 +277,7 @@ typedef struct kjit_qknorm_rope_args {
   const kjit_tensor* positions;
   int64_t head_dim;
   int64_t rope_dim;
-  double eps; /* Taken as it is, even if 0. */
+  float eps; /* 0 stands for 1e-6. */
   int32_t is_neox;
   int32_t round_norm_before_rope;
 } kjit_qknorm_rope_args;
@@ -305,7 +305,7 @@ typedef struct kjit_qknorm_rope_store_args {
   float v_scale;
   int64_t head_dim;
   int64_t rope_dim;
-  float eps; /* Taken as it is, even if 0. */
+  float eps; /* 0 stands for 1e-6. */
   int32_t is_neox;
 } kjit_qknorm_rope_store_args;
 

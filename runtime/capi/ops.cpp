@@ -29,6 +29,8 @@ struct Tensors {
   }
 };
 
+float eps_or_default(float eps) { return eps != 0 ? eps : ops::QknormRopeArgs().eps; }
+
 ops::SlotOptions to_slots(const kjit_slot_options* options) {
   if (options == nullptr) return {};
   const kjit_slot_options given = current_version(options, "slots");
@@ -105,7 +107,7 @@ kjit_status kjit_qknorm_rope(kjit_runtime* runtime, const kjit_qknorm_rope_args*
                       .cos_sin_cache = tensor("cos_sin_cache", given.cos_sin_cache),
                       .positions = tensor("positions", given.positions),
                       .is_neox = given.is_neox != 0,
-                      .eps = static_cast<float>(given.eps),
+                      .eps = eps_or_default(given.eps),
                       .round_norm_before_rope = given.round_norm_before_rope != 0,
                       .head_dim = given.head_dim,
                       .rope_dim = given.rope_dim},
@@ -131,7 +133,7 @@ kjit_status kjit_qknorm_rope_store(kjit_runtime* runtime, const kjit_qknorm_rope
          .indices = tensor("indices", given.indices),
          .is_neox = given.is_neox != 0,
          .norm = given.norm != nullptr ? ops::parse_norm(given.norm) : ops::Norm::kRms,
-         .eps = given.eps,
+         .eps = eps_or_default(given.eps),
          .kv_dtype = given.kv_dtype != nullptr ? std::optional(parse_dtype(given.kv_dtype)) : std::nullopt,
          .k_scale = tensor.scale("k_scale", given.k_scale_tensor, given.k_scale),
          .v_scale = tensor.scale("v_scale", given.v_scale_tensor, given.v_scale),

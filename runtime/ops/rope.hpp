@@ -2,6 +2,7 @@
 
 // What the host code of qknorm_rope and qknorm_rope_store shares.
 
+#include <cmath>
 #include <cstdint>
 #include <initializer_list>
 #include <string>
@@ -36,6 +37,8 @@ class RopeCall {
     params.k = heads("k", args.k, kv_heads_, true);
     table(args.cos_sin_cache);
     params.positions = index_list(match, "positions", args.positions, tokens_);
+    if (!std::isfinite(args.eps) || args.eps < 0)
+      match.fail("eps is " + std::to_string(args.eps) + ", expected a finite number that is not negative");
     params.eps = args.eps;
     check_stated(match, "head_dim", args.head_dim, "q", head_dim());
     check_stated(match, "rope_dim", args.rope_dim, "cos_sin_cache", rope_dim());

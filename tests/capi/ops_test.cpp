@@ -81,6 +81,15 @@ TEST_CASE("qknorm_rope takes each argument under its name") {
   CHECK(Tensors::was_passed(0.0123F));
 }
 
+TEST_CASE("an eps that is left at 0 takes its default") {
+  const Host host;
+  Tensors make;
+  auto args = rope_args<kjit_qknorm_rope_args>(make);
+  args.eps = 0;
+  REQUIRE(kjit_qknorm_rope(host.runtime, &args, nullptr) == KJIT_OK);
+  CHECK(Tensors::was_passed(1e-6F));
+}
+
 TEST_CASE("qknorm_rope_store takes each argument under its name") {
   const Host host;
   Tensors make;

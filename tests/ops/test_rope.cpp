@@ -81,6 +81,8 @@ TEST_CASE_METHOD(Rope, "qknorm_rope names the argument that is wrong") {
   CHECK_THAT(refusal(args.k_weight, strided(bf16, {128}, {2})), mentions("innermost stride of 1"));
   CHECK_THAT(refusal(args.cos_sin_cache, dense(fp16, {4096, 64})),
              mentions("cos_sin_cache has dtype fp16, expected fp32 or bf16"));
+  CHECK_THAT(refusal(args.eps, -1.0F), mentions("eps is -1"));
+  CHECK_THAT(refusal(args.eps, std::numeric_limits<float>::quiet_NaN()), mentions("eps is nan"));
   CHECK_THAT(refusal(args.head_dim, 64), mentions("head_dim is 64, expected 128"));
   CHECK_THAT(refusal(args.rope_dim, 128), mentions("rope_dim is 128, expected 64"));
   CHECK_THAT(refusal(args.cos_sin_cache, dense(fp32, {4096, 160}), ErrorKind::kUnsupported),
