@@ -3,6 +3,19 @@
 #include <utility>
 
 namespace kjit::python {
+namespace {
+
+/// An unknown name is a mistake. A library's own dtype that kjit lacks is only unsupported, so a query says no to it.
+DType read_dtype(PyObject* object) {
+  const Ref name = call_host("value_text", "(O)", object);
+  try {
+    return parse_dtype(to_text(name.get()));
+  } catch (const Error& error) {
+    throw Error(PyUnicode_Check(object) ? error.kind() : ErrorKind::kUnsupported, error.what());
+  }
+}
+
+}  // namespace
 
 std::string_view Call::word() {
   PyObject* object = next();
@@ -16,7 +29,7 @@ DType Call::dtype() {
   static DType meaning = DType::kBool;
   PyObject* object = next();
   if (object == latest) return meaning;
-  const DType parsed = parse_dtype(to_text(call_host("value_text", "(O)", object).get()));
+  const DType parsed = read_dtype(object);
   meaning = parsed;
   Py_DecRef(std::exchange(latest, share(object).release()));
   return parsed;

@@ -173,7 +173,13 @@ def test_a_compile_error_carries_the_file_and_line(template):
 
 @pytest.mark.parametrize(
     ("given", "message"),
-    [({}, "width is missing"), ({"width": 8.5}, "width=8.5"), ({"width": 8, "depth": 1}, "depth")],
+    [
+        ({}, "width is missing"),
+        ({"width": 8.5}, "width=8.5"),
+        ({"width": 8, "depth": 1}, "depth"),
+        ({"width": [8, 16]}, r"width=\[8, 16\] is not one value"),
+        ({"width": "8 pdl=false"}, "is not one value"),
+    ],
 )
 def test_malformed_values_are_named(template, given, message):
     with pytest.raises(kjit.InvalidArgumentError, match=message):

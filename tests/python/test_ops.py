@@ -2,6 +2,7 @@
 
 import ctypes as c
 import struct
+from fractions import Fraction
 
 import pytest
 from calls import calls
@@ -92,3 +93,16 @@ def test_a_query_builds_what_the_call_needs(driver, op, options, query, key):
     compiles = kjit.stats()["compiles"]
     getattr(kjit, op)(**CALLS[op] | options)
     assert (kjit.stats()["compiles"], len(driver.launches)) == (compiles, 1)
+
+
+def test_a_query_says_no_to_a_dtype_that_kjit_lacks_and_raises_for_a_misspelt_name(caplog):
+    for _ in range(2):
+        assert not kjit.can_use_fused_qknorm_rope_store(128, 128, True, "bf16", complex, arch=90)
+    assert caplog.text.count("unknown dtype 'complex'") == 1
+    with pytest.raises(kjit.InvalidArgumentError, match="unknown dtype 'bf61'"):
+        kjit.can_use_fused_qknorm_rope_store(128, 128, True, "bf61", arch=90)
+
+
+def test_a_scale_may_be_any_real_number(driver):
+    kjit.fused_qknorm_rope_store(**CALLS["fused_qknorm_rope_store"] | {"v_scale": Fraction(5, 8)})
+    assert struct.pack("Pf", 0, 0.625) in passed(driver)

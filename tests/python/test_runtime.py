@@ -5,6 +5,7 @@ import logging
 import os
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 from stand_in import store_arguments
@@ -165,3 +166,18 @@ def test_the_module_runs_the_command():
     before = kjit.stats()["disk_hits"]
     assert kjit.can_use_store_cache(60, arch=90)
     assert kjit.stats()["disk_hits"] == before + 1  # so both chose the same NVRTC
+
+
+def test_a_negative_job_count_is_named():
+    with pytest.raises(kjit.InvalidArgumentError, match="jobs is -1"):
+        kjit.prewarm([], jobs=-1)
+
+
+def test_preload_takes_a_device_object(driver):
+    spec = kjit.builtin("store_cache")(row_bytes=136)
+    kjit.preload([spec], device=SimpleNamespace(type="cuda", index=1))
+    loaded = driver.calls("cuModuleLoadData")
+    kjit.preload([spec], device=1)
+    assert driver.calls("cuModuleLoadData") == loaded
+    kjit.preload([spec], device=0)
+    assert driver.calls("cuModuleLoadData") == loaded + 1

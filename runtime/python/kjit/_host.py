@@ -1,5 +1,6 @@
 """What the extension calls back for. None of it runs when an op is given PyTorch 2.10 tensors."""
 
+import functools
 import logging
 import os
 import sys
@@ -34,6 +35,11 @@ def log_level(configured: int) -> int:
 
 def log(level: int, message: str) -> None:
     _LOGGER.log(_LEVELS[level], message)
+
+
+@functools.cache
+def warn_once(message: str) -> None:
+    _LOGGER.warning(message)
 
 
 def error_type(kind: int) -> type[_errors.Error]:

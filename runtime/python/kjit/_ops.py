@@ -1,5 +1,6 @@
 """The built-in ops. Each passes its arguments on in the order of its schema in ops.cpp."""
 
+from numbers import Real
 from typing import Any, Literal, TypeAlias
 
 from ._torch import ask, ops
@@ -127,8 +128,8 @@ def can_use_fused_inplace_qknorm_rope(
     return ask("can_use_qknorm_rope", head_dim, rope_dim, is_neox, dtype, cache_dtype, round_norm_before_rope, arch)
 
 
-def _scale(scale: float | Tensor) -> tuple[Tensor | None, float]:
-    return (None, scale) if isinstance(scale, (float, int)) else (scale, 1.0)
+def _scale(scale: float | Tensor) -> tuple[Tensor | None, float | Real]:
+    return (None, scale) if isinstance(scale, (float, int, Real)) else (scale, 1.0)
 
 
 def fused_qknorm_rope_store(

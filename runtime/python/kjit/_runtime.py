@@ -1,9 +1,10 @@
 """Building and loading ahead of time, and what the runtime has done so far."""
 
 from collections.abc import Iterable
-from typing import Literal, NamedTuple, TypedDict
+from typing import Any, Literal, NamedTuple, TypedDict
 
 from . import _native
+from ._errors import InvalidArgumentError
 from ._ops import Arch
 from ._templates import Specialization
 
@@ -45,13 +46,18 @@ def prewarm(specs: Iterable[Specialization], *, arch: Arch | Iterable[Arch] = ()
     The default is the local GPUs and a job for each core. A failed build is a result, not an
     exception.
     """
+    if jobs < 0:
+        raise InvalidArgumentError(f"prewarm: jobs is {jobs}, expected 0 or more")
     archs = [arch] if isinstance(arch, str | int) else list(arch)
     return [Prewarmed(*row) for row in _native.prewarm(_handles(specs), archs, jobs)]
 
 
-def preload(specs: Iterable[Specialization], *, device: int | None = None) -> None:
-    """Builds in parallel, then loads. Loading waits for running kernels: do it before serving."""
-    _native.preload(_handles(specs), device)
+def preload(specs: Iterable[Specialization], *, device: Any = None) -> None:
+    """Builds in parallel, then loads. Loading waits for running kernels: do it before serving.
+
+    `device` is an ordinal or a CUDA `torch.device`, and by default the current one.
+    """
+    _native.preload(_handles(specs), device.index if getattr(device, "type", None) == "cuda" else device)
 
 
 def stats() -> Stats:

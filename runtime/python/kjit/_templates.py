@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import TypeAlias, TypeVar
 
 from . import _native
+from ._errors import InvalidArgumentError
 from ._host import value_text
 from ._ops import Arch
 from ._params import Param
@@ -63,8 +64,11 @@ class Template:
         self._template = template
 
     def __call__(self, /, **values: object) -> Specialization:
-        text = " ".join([f"{name}={value_text(value)}" for name, value in values.items()])
-        return Specialization(_native.specialize(self._template, text))
+        words = [f"{name}={value_text(value)}" for name, value in values.items()]
+        for word in words:
+            if word.count("=") > 1 or "," in word:
+                raise InvalidArgumentError(f"{word} is not one value")
+        return Specialization(_native.specialize(self._template, " ".join(words)))
 
 
 def builtin(name: str) -> Template:

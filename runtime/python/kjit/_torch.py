@@ -11,6 +11,8 @@ import threading
 from typing import Any
 
 from . import _native
+from ._errors import UnsupportedError
+from ._host import warn_once
 
 _registering = threading.Lock()
 _libraries: list[object] = []  # a Library takes its ops with it when it dies
@@ -49,7 +51,11 @@ def _traced_ops() -> Any:
 
 def ask(query: str, *values: object) -> bool:
     """Runs one of the extension's can-use queries. For Dynamo the answer is a constant."""
-    answer: bool = getattr(_native, query)(*values)
+    try:
+        answer: bool = getattr(_native, query)(*values)
+    except UnsupportedError as error:  # a dtype that kjit has no name for
+        warn_once(f"{query}: {error}")
+        return False
     return answer
 
 
