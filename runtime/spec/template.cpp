@@ -68,6 +68,8 @@ void validate(const Declaration& declaration) {
                             [&](std::string_view start) { return trim(option).starts_with(start); })) {
       reject(declaration, "option '{}' would bypass the cache key; use include_dirs, #include or a target", option);
     }
+    if (trim(option).starts_with("-std") || trim(option).starts_with("--std"))
+      reject(declaration, "option '{}' can't be given; templates are compiled as C++20", option);
   }
 }
 

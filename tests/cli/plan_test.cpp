@@ -35,7 +35,7 @@ TEST_CASE("flags supply what a config lacks") {
   const User user;
   write_file(user.home() / "c.json", "{}");
   CHECK_THAT(text_of(user.json("prewarm --model c.json", 2).at("error")), mentions("c.json: head_dim is missing"));
-  CHECK_THAT(user.kjit("prewarm --model c.json --head-dim 64 --kv-heads 3 --rope-dim 32 --index-dim 16 --norm none "
+  CHECK_THAT(user.kjit("prewarm --model c.json --head-dim 064 --kv-heads 3 --rope-dim 32 --index-dim 16 --norm none "
                        "--neox False --dtype torch.bfloat16 --dry-run")
                  .out,
              mentions("row_bytes=384\n") && mentions("head_dim=64 rope_dim=32 is_neox=false norm=none\n") &&

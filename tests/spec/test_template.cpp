@@ -115,6 +115,7 @@ TEST_CASE("a malformed declaration is refused when it is made") {
   for (const char* option : {"-I/usr/include", " --include-path=x", "--pre-include=x.h", "-arch=sm_80"}) {
     CHECK_THAT(with([&](D& d) { d.options = {option}; }), mentions("would bypass the cache key"));
   }
+  CHECK_THAT(with([](D& d) { d.options = {"-std=c++17"}; }), mentions("compiled as C++20"));
 }
 
 TEST_CASE("a malformed parameter is refused when it is made") {

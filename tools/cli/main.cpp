@@ -67,6 +67,7 @@ class CommandLine {
     add_selection(warm, selection_, "Default, with no --manifest or --model: the common set of every kernel");
     add_arch(warm, "A,B", "Architectures, as sm_90, 90 or 9.0; default: the local GPUs'");
     warm.add_option("-j,--jobs", prewarm_.jobs, "Compiles at a time; default: one for each core")
+        ->transform(without_leading_zeros)
         ->check(CLI::Range(1, kMaxJobs));
     warm.add_flag("--dry-run", prewarm_.dry_run, "Say what is missing and why it is wanted, and compile nothing");
 

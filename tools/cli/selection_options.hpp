@@ -11,6 +11,12 @@
 
 namespace kjit::cli {
 
+/// CLI11 would read 064 as octal.
+inline std::string without_leading_zeros(std::string word) {
+  while (word.size() > 1 && word.starts_with('0')) word.erase(0, 1);
+  return word;
+}
+
 inline void add_model_options(CLI::App& command, Selection& selection) {
   ModelOptions& serving = selection.serving;
   const std::string group = "For a model";
@@ -18,7 +24,11 @@ inline void add_model_options(CLI::App& command, Selection& selection) {
   model->type_name("CONFIG")->allow_extra_args(false)->group(group);
 
   const auto add = [&](const std::string& flag, const std::string& value, auto& field, const std::string& help) {
-    command.add_option(flag, field, help)->type_name(value)->needs(model)->group(group);
+    command.add_option(flag, field, help)
+        ->transform(without_leading_zeros)
+        ->type_name(value)
+        ->needs(model)
+        ->group(group);
   };
   // Servers take "auto" for the default, and people copy their flags.
   const auto add_dtype = [&](const std::string& flag, std::optional<DType>& field, const std::string& help) {
