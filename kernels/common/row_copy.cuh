@@ -12,15 +12,46 @@ struct RowPair {
   u32 second_bytes;
 };
 
-/// The whole life of a thread that copies `kUnit` bytes of both rows. Threads are numbered flat over the batch.
+/// Up to 16 bytes in registers. Where their number is a constant, each call is one instruction.
+class Unit {
+ public:
+  __device__ __forceinline__ void load(const char* address, int size) {
+    if (size == 16) return load_as<16>(address);
+    if (size == 8) return load_as<8>(address);
+    if (size == 4) return load_as<4>(address);
+    if (size == 2) return load_as<2>(address);
+    load_as<1>(address);
+  }
+
+  __device__ __forceinline__ void store(char* address, int size) const {
+    const auto& [words] = bits_;
+    if (size == 16) return store_global(address, bits_);
+    if (size == 8) return store_global(address, Bytes<8>{words[0], words[1]});
+    if (size == 4) return store_global(address, Bytes<4>{words[0]});
+    if (size == 2) return store_global(address, Bytes<2>{static_cast<u16>(words[0])});
+    store_global(address, Bytes<1>{static_cast<u8>(words[0])});
+  }
+
+ private:
+  template <int kSize>
+  __device__ void load_as(const char* address) {
+    const Bytes<kSize> loaded = load_global<kSize>(address);
+#pragma unroll
+    for (int word = 0; word * 4 < kSize; ++word) bits_.words[word] = loaded.words[word];
+  }
+
+  Bytes<16> bits_{};
+};
+
+/// The whole life of a thread that copies `unit` bytes of both rows. Threads are numbered flat over the batch.
 ///
 /// A small batch is pure latency. So the slot and both rows are prefetched before the PDL wait and requested together
 /// after it: the kernel waits for memory once, and then only for L2.
-template <int kUnit>
-__device__ inline void copy_rows(const RowPair& rows, const Slots& slots, i64 tokens, u64 thread, const char* op) {
-  const u32 threads_per_token = max(rows.first_bytes, rows.second_bytes) / kUnit;
+__device__ __forceinline__ void copy_rows(int unit, const RowPair& rows, const Slots& slots, i64 tokens, u64 thread,
+                                          const char* op) {
+  const u32 threads_per_token = max(rows.first_bytes, rows.second_bytes) / unit;
   const i64 token = static_cast<i64>(thread / threads_per_token);
-  const u32 offset = static_cast<u32>(thread % threads_per_token) * kUnit;
+  const u32 offset = static_cast<u32>(thread % threads_per_token) * unit;
   if (token >= tokens) return;
   const bool in_first = offset < rows.first_bytes;
   const bool in_second = offset < rows.second_bytes;
@@ -34,33 +65,18 @@ __device__ inline void copy_rows(const RowPair& rows, const Slots& slots, i64 to
   pdl_wait();
   pdl_trigger();
 
-  Bytes<kUnit> first{};
-  Bytes<kUnit> second{};
+  Unit first;
+  Unit second;
   index.request();
-  if (in_first) first = load_global<kUnit>(first_source + offset);
-  if (in_second) second = load_global<kUnit>(second_source + offset);
+  if (in_first) first.load(first_source + offset, unit);
+  if (in_second) second.load(second_source + offset, unit);
 
   const i64 slot = index.value();
   if (is_writable(slots, slot)) {
-    if (in_first) store_global(rows.first.cache + slot * rows.first.cache_stride + offset, first);
-    if (in_second) store_global(rows.second.cache + slot * rows.second.cache_stride + offset, second);
+    if (in_first) first.store(rows.first.cache + slot * rows.first.cache_stride + offset, unit);
+    if (in_second) second.store(rows.second.cache + slot * rows.second.cache_stride + offset, unit);
   } else if (offset == 0) {
     assert_padding(slots, slot, op);
-  }
-}
-
-/// The same for a unit that is known only at the call, and is less than the widest.
-__device__ __forceinline__ void copy_rows_unaligned(int unit, const RowPair& rows, const Slots& slots, i64 tokens,
-                                                    u64 thread, const char* op) {
-  switch (unit) {
-    case 8:
-      return copy_rows<8>(rows, slots, tokens, thread, op);
-    case 4:
-      return copy_rows<4>(rows, slots, tokens, thread, op);
-    case 2:
-      return copy_rows<2>(rows, slots, tokens, thread, op);
-    default:
-      return copy_rows<1>(rows, slots, tokens, thread, op);
   }
 }
 
