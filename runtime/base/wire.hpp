@@ -9,7 +9,6 @@
 #include <string>
 #include <string_view>
 #include <type_traits>
-#include <utility>
 #include <vector>
 
 #include "base/digest.hpp"
@@ -25,24 +24,26 @@ concept MaybeConst = std::is_same_v<std::remove_const_t<Self>, T>;
 
 void fields(auto& visit, MaybeConst<Digest> auto& digest) { visit(digest.high, digest.low); }
 
+/// Appends to a string or a Hasher.
+template <class Sink>
 class WireWriter {
  public:
+  explicit WireWriter(Sink& sink) : sink_(&sink) {}
+
   template <class... Values>
   void operator()(const Values&... values) {
     (put(values), ...);
   }
-
-  std::string take() { return std::move(bytes_); }
 
  private:
   template <class T>
   void put(const T& value) {
     if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
       const auto word = static_cast<std::uint64_t>(value);
-      bytes_.append(reinterpret_cast<const char*>(&word), sizeof(word));
+      sink_->append(std::string_view(reinterpret_cast<const char*>(&word), sizeof(word)));
     } else if constexpr (std::is_convertible_v<T, std::string_view>) {
       put(value.size());
-      bytes_.append(value);
+      sink_->append(value);
     } else if constexpr (requires { value.begin(); }) {
       put(value.size());
       for (const auto& item : value) put(item);
@@ -51,7 +52,7 @@ class WireWriter {
     }
   }
 
-  std::string bytes_;
+  Sink* sink_;
 };
 
 /// Throws kIo where the bytes run out. What it allocates is bounded by what it has read.
@@ -98,9 +99,17 @@ class WireReader {
 
 template <class... Values>
 std::string to_wire(const Values&... values) {
-  WireWriter writer;
-  writer(values...);
-  return writer.take();
+  std::string bytes;
+  WireWriter{bytes}(values...);
+  return bytes;
+}
+
+/// The digest of what `to_wire` would give.
+template <class... Values>
+Digest wire_digest(const Values&... values) {
+  Hasher hasher;
+  WireWriter{hasher}(values...);
+  return hasher.digest();
 }
 
 /// The values must start empty, and must use up the bytes.

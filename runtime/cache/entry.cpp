@@ -48,13 +48,13 @@ std::size_t section_end(std::string_view bytes, std::size_t offset) {
 }
 
 /// Decodes the section at `offset` once its checksum holds, and returns its end.
-template <class Section>
-std::size_t read_section(std::string_view bytes, std::size_t offset, Section& section) {
+template <class... Fields>
+std::size_t read_section(std::string_view bytes, std::size_t offset, Fields&... section) {
   const std::size_t end = section_end(bytes, offset);
   if (bytes.size() < end) damaged("it is cut short");
   const std::string_view covered = bytes.substr(0, end - kChecksumBytes);
   if (bytes.substr(covered.size(), kChecksumBytes) != to_wire(Digest::of(covered))) damaged("its checksum is wrong");
-  from_wire(covered.substr(offset + kWordBytes), section);
+  from_wire(covered.substr(offset + kWordBytes), section...);
   return end;
 }
 
@@ -100,12 +100,16 @@ std::string encode_entry(const Entry& entry) {
   return bytes;
 }
 
-Entry decode_entry(std::string_view bytes) {
+Entry decode_entry(std::string bytes) {
   check_header(bytes);
   Entry entry;
   const std::size_t middle = read_section(bytes, kHeaderBytes, entry.description);
-  if (read_section(bytes, middle, entry.binary) != bytes.size()) damaged("it has bytes past its end");
+  std::string_view cubin;
+  if (read_section(bytes, middle, entry.binary.entries, cubin) != bytes.size()) damaged("it has bytes past its end");
   if (entry.binary.entries.size() != entry.description.entries.size()) damaged("its entry points don't add up");
+  // The cubin is most of the file, and takes over its memory: faulting in pages for a copy would cost more than the
+  // read.
+  entry.binary.cubin = std::move(bytes.assign(cubin));
   return entry;
 }
 

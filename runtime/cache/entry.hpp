@@ -62,7 +62,7 @@ Description describe(const EntryId& id, CompilerVersion compiler, std::string sp
 std::string encode_entry(const Entry& entry);
 
 /// These throw kIo, saying what is wrong, for anything but a whole entry.
-Entry decode_entry(std::string_view bytes);
+Entry decode_entry(std::string bytes);
 Entry read_entry(const InputFile& file, const EntryId& expected);
 Description read_description(const InputFile& file, const EntryId& expected);
 

@@ -68,6 +68,6 @@ Recipe make_recipe(const Spec& spec, Target target, const SearchPath& search) {
   return recipe;
 }
 
-Digest key_of(const Recipe& recipe) { return Digest::of(to_wire(kKeyVersion, recipe)); }
+Digest key_of(const Recipe& recipe) { return wire_digest(kKeyVersion, recipe); }
 
 }  // namespace kjit

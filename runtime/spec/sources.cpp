@@ -1,6 +1,7 @@
 #include "spec/sources.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 #include "base/format.hpp"
@@ -29,9 +30,10 @@ struct Mention {
 /// The next `#include "x"`, `#include <x>` or `__has_include(<x>)` from `position` on.
 std::optional<Mention> next_mention(std::string_view text, std::size_t position) {
   constexpr std::string_view kWord = "include";
-  while ((position = text.find(kWord, position)) != std::string_view::npos) {
-    const std::string_view before = text.substr(0, position);
-    position += kWord.size();
+  // string_view's find would stop at every letter i, for a third of the time that a key takes.
+  while (const void* word = memmem(text.data() + position, text.size() - position, kWord.data(), kWord.size())) {
+    const std::string_view before(text.data(), static_cast<const char*>(word));
+    position = before.size() + kWord.size();
     const bool is_directive = before.substr(0, before.find_last_not_of(kBlanks) + 1).ends_with('#');
     if (!is_directive && !before.ends_with("__has_")) continue;
 

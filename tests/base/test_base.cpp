@@ -109,6 +109,15 @@ TEST_CASE("fields are length-prefixed, so a byte can't slip from one to the next
   CHECK(to_wire("ab"s, "c"s) != to_wire("a"s, "bc"s));
 }
 
+TEST_CASE("hashing fields one by one gives the digest of their encoding") {
+  // XXH3 changes its method at 16, 128 and 240 bytes, and buffers 256.
+  for (const std::size_t size : {0, 1, 100, 230, 250, 5000}) {
+    const std::vector<std::string> words{std::string(size, 'a'), "b"};
+    CHECK(wire_digest(size, words) == Digest::of(to_wire(size, words)));
+  }
+  CHECK(wire_digest() == Digest::of(""));
+}
+
 TEST_CASE("a message that is short, long or boastful is refused") {
   const auto read = [](const std::string& bytes) {
     std::vector<std::string> words;

@@ -27,7 +27,7 @@ inline std::string with_checksums_repaired(std::string bytes) {
 inline bool check_entry_reader(std::string_view bytes) {
   Entry entry;
   try {
-    entry = decode_entry(bytes);
+    entry = decode_entry(std::string(bytes));
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kIo) throw;
     return false;
