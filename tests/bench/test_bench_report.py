@@ -20,6 +20,12 @@ def write(path, *cells, gpu="H100", **environment):
     return str(path)
 
 
+def test_repeats_give_their_median_and_hide_no_failure():
+    times = [{"us": 9.0}, {"us": 1.0}, {"us": 2.0}]
+    assert results.median(times) == {"us": 2.0}
+    assert results.median([*times, {"error": "the process died"}]) == {"error": "the process died"}
+
+
 def test_the_mean_is_geometric_and_the_worst_cell_is_named():
     cells = [cell("a", kjit=1, sglang=8), cell("b", kjit=4, sglang=2)]
     found = summary.compare(cells, "sglang")

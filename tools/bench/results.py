@@ -52,6 +52,12 @@ def key(cell: Cell) -> tuple[str, str, str, str]:
     return cell["op"], cell["section"], cell["group"], cell["case"]
 
 
+def median(samples: Sequence[Result]) -> Result:
+    """Of repeats of one measurement. A sample that has no time speaks for all."""
+    failures = [sample for sample in samples if "us" not in sample]
+    return failures[0] if failures else sorted(samples, key=lambda sample: sample["us"])[len(samples) // 2]
+
+
 def save(run: Run, path: Path) -> None:
     """Replaces the file in one step, so a run that is killed leaves valid JSON."""
     partial = path.with_name(path.name + ".partial")

@@ -4,6 +4,10 @@ Both are the same measurement for every library: the time from the first call of
 function, on the smallest input, until the result is ready. The process is fresh, has imported
 the library, and has its CUDA context and tensors. Waiting for the result matters, because a
 library may put off loading its code until the first launch.
+
+The process has also indexed a tensor, as a model's embedding does. The driver spends milliseconds on
+the first module of a context that has a device assert, and that would otherwise fall on whichever
+library checks its indices, in the cases whose set-up happens to have no such kernel.
 """
 
 import multiprocessing
@@ -25,7 +29,7 @@ from . import libraries
 from .libraries import Library
 from .measure import attempt
 from .ops.store_cache import StoreCase
-from .results import KJIT, SGLANG, Cell, Result
+from .results import KJIT, SGLANG, Cell, Result, median
 from .trial import MINIMAL, Case, Op, Trial
 
 # Loaded first, so that the kernels after it don't pay for what a library does once per process.
@@ -33,6 +37,7 @@ PRIMER = StoreCase(row_bytes=256, tokens=1)
 
 _CORES_PER_BUILD = 4  # leaves room for hyperthreads and for ptxas's own threads
 _TIMEOUT_S = 600
+_DISK_SAMPLES = 5
 
 
 @dataclass(frozen=True)
@@ -66,6 +71,8 @@ def _serve(job: _Job, parent: Connection) -> None:
     torch.set_grad_enabled(False)
     library = libraries.load(job.library)
     trials = [case.trial(MINIMAL) for case in job.cases]
+    index = torch.zeros(1, dtype=torch.long, device=MINIMAL.device)
+    _ = index[index]
     torch.cuda.synchronize()
     parent.send("ready")
     parent.recv()
@@ -107,6 +114,11 @@ def _run(job: _Job, child: Connection) -> list[Result]:
     return [{"error": reason} for _ in job.cases]
 
 
+def _run_in_turn(jobs: Sequence[_Job]) -> list[list[Result]]:
+    with _processes(jobs) as children:
+        return [_run(job, child) for job, child in zip(jobs, children, strict=True)]
+
+
 def _cell(op: Op, section: str, group: str) -> Cell:
     return Cell(op=op.name, section=section, group=group, case=op.typical.label, results={})
 
@@ -123,10 +135,10 @@ def disk_hits(ops: Sequence[Op], names: Sequence[str]) -> list[Cell]:
         for batch in filter(None, batches):
             job = _Job(name, (PRIMER, *(op.typical for op in batch)))
             work.append((job, [later[op.name] for op in batch]))
-    with _processes([job for job, _ in work]) as children:
-        for (job, cells), child in zip(work, children, strict=True):
-            for cell, result in zip(cells, _run(job, child)[-len(cells) :], strict=True):
-                cell["results"][job.library] = result
+    rounds = [_run_in_turn([job for job, _ in work]) for _ in range(_DISK_SAMPLES)]
+    for (job, cells), *runs in zip(work, *rounds, strict=True):
+        for cell, *samples in zip(cells, *(run[-len(cells) :] for run in runs), strict=True):
+            cell["results"][job.library] = median(samples)
     return [*first.values(), *later.values()]
 
 
