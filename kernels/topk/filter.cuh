@@ -93,19 +93,19 @@ __device__ __forceinline__ void keep_survivors(RowShare<true>& row, const Bar& b
                                                u32& survivors) {
   const u32 first_score = shared_address(candidates.scores);
   const u32 to_position = shared_address(candidates.positions) - first_score;
-  row.for_each([&](const Tile& tile) {
+  row.stream([&](const Tile& tile) {
     const float least = bar.at(tile.warp_start);
-    const u32 passed = mask_of<Tile::kSize>([&](u32 element) { return tile.scores[element] >= least ? 1.0F : 0.0F; });
-    const u32 count = __popc(passed);
-    const u32 first = atomicAdd(&survivors, count);
-    if (count == 0 || first + count > candidates.capacity) return;
+    u32 passed = mask_of<Tile::kSize>([&](u32 element) { return tile.scores[element] >= least ? 1.0F : 0.0F; });
+    // Few lanes have a survivor, and few of those a second. An atomic each is then faster than a scan over the warp.
+    if (passed == 0) return;
+    const u32 first = atomicAdd(&survivors, __popc(passed));
+    if (first + __popc(passed) > candidates.capacity) return;
     u32 place = first_score + first * kWordBytes;
-#pragma unroll
-    for (u32 element = 0; element < Tile::kSize; ++element) {
-      if ((passed >> element & 1) == 0) continue;
-      shared_store(place, __float_as_uint(tile.scores[element]));
+#pragma unroll 1
+    for (; passed != 0; place += kWordBytes) {
+      const u32 element = pop_bit(passed);
+      shared_store(place, __float_as_uint(pick(tile.scores, element)));
       shared_store(place + to_position, tile.position(element));
-      place += kWordBytes;
     }
   });
 }

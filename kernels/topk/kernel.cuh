@@ -17,10 +17,10 @@ __device__ inline const float* scores_of(const TopkParams& p, u32 row) {
   return reinterpret_cast<const float*>(p.scores.data + row * p.scores.stride);
 }
 
-/// Asks L2 for as much of a row as is read before its length is known, a line for each thread of the cluster.
+/// Asks L2 for the start of a row before its length is known, a line for each thread of the cluster.
 __device__ inline void prefetch_row(const TopkParams& p, u32 row) {
   const u32 position = (cluster_rank() * blockDim.x + threadIdx.x) * kLineScores;
-  if (row < p.rows && position < p.eager_length) prefetch_l2(scores_of(p, row) + position);
+  if (row < p.rows && position < p.prefetch_length) prefetch_l2(scores_of(p, row) + position);
 }
 
 /// As many of the cluster's blocks as have a chunk to take, rounded up to a power of two.
@@ -54,20 +54,21 @@ __global__ void __launch_bounds__(kMaxTopkBlock) topk(const __grid_constant__ To
   const u32 length = stated_length.clamped(p.max_length);
   const Team team{length > max(solo_length, k) ? team_size_for(length) : 1, cluster_rank()};
   if (team.rank >= team.size) return;
-  if (length <= k)
+  if (length <= k) [[unlikely]]
     return write_row<2>(p, row_number, page_table_of(p, row_number), length, k, 0, [](u32 slot) { return slot; });
 
   pages.keep(shared);
   const Candidates candidates(shared, p.candidates);
   Filtered filtered{};
-  if (length > (team.is_solo() ? kMaxDirectRow : min(team.size * kMaxDirectShare, kMaxDirectTeamRow))) {
+  // The hints keep the short rows' code together.
+  if (length > max(kMaxDirectRow, team.size * blockDim.x * kMaxDirectPerThread)) [[unlikely]] {
     filtered = filter_row(scores, length, k, team, candidates, shared);
     row = {scores, team.rank};
   }
-  if (filtered.has_top_k) {
+  if (filtered.has_top_k) [[unlikely]] {
     prefetch_other_pages(p, row_number, length);
     const Buffer survivors(candidates, shared.survivors);
-    select(survivors, filtered.interval, k, team, shared);
+    select(survivors, filtered.interval, k, false, team, shared);
   } else {
     // A team's row is always longer than this, so its blocks all glance.
     const bool in_registers = length <= blockDim.x * Tile::kSize;
@@ -78,7 +79,8 @@ __global__ void __launch_bounds__(kMaxTopkBlock) topk(const __grid_constant__ To
     if (p.rows > p.resident_rows) prefetch_row(p, row_number + p.resident_rows);
     Extremes seen;
     seen.add(in_registers ? row.first_quarter() : glance);
-    select(row, block_interval(seen, shared.score_range).stretched(in_registers ? 1 : kGlanceStretch), k, team, shared);
+    const Interval interval = block_interval(seen, shared.score_range).stretched(in_registers ? 1 : kGlanceStretch);
+    select(row, interval, k, length > k * kSparseRatio, team, shared);
   }
   finish(p, row_number, length, k, team, shared);
 }

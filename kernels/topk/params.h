@@ -21,12 +21,14 @@ constexpr u32 kBinsPerThread = 4;
 /// A threshold bin with up to this many scores is ranked by comparing them all; a fuller one is split again.
 constexpr u32 kMaxTies = 256;
 
-/// A block selects directly from a share up to this long, in two passes over registers and caches. A longer one is
-/// filtered first. That takes a second selection and, in a cluster, another exchange.
+/// A row up to this long is selected from directly, in two passes over registers and caches, and so is one that gives
+/// no thread more than so many scores. A longer one is filtered first. That takes a second selection and, in a cluster,
+/// another exchange.
 constexpr u32 kMaxDirectRow = 20480;
-constexpr u32 kMaxDirectShare = 32768;
-/// Past this, uniform scores would leave more than kMaxTies in a bin.
-constexpr u32 kMaxDirectTeamRow = 262144;
+constexpr u32 kMaxDirectPerThread = 32;
+
+/// In a row more than this many times k, enough threads have no winner that it pays them to sit out.
+constexpr u32 kSparseRatio = 8;
 
 /// The plan's default threshold. Up to this length, sharing a row saves less than the exchanges cost.
 constexpr u32 kMaxSoloRow = 8192;
@@ -57,9 +59,10 @@ struct TopkParams {
   IndexList lengths;
   const i32* plan;  ///< Null for none.
   PageSize page;
-  u32 max_length;    ///< The scores' width or the page table's reach, whichever is less.
-  u32 eager_length;  ///< This much of a row is requested before its length is known.
-  u32 pages;         ///< That `max_length` reaches into.
+  u32 max_length;       ///< The scores' width or the page table's reach, whichever is less.
+  u32 eager_length;     ///< This much of a row is requested before its length is known.
+  u32 prefetch_length;  ///< And this much is prefetched.
+  u32 pages;            ///< That `max_length` reaches into.
   u32 k;
   u32 candidates;  ///< What the buffer holds.
   u32 rows;
@@ -119,10 +122,5 @@ struct PlanShared {
 };
 
 // NOLINTEND(*-avoid-c-arrays)
-
-/// The candidates' scores and then their positions follow the selection's own memory.
-constexpr u64 topk_shared_bytes(u32 candidates) { return sizeof(SelectShared) + 2 * sizeof(u32) * candidates; }
-
-static_assert(topk_shared_bytes(kMaxCandidates) <= 99 * 1024UL);
 
 }  // namespace kjit::kernels

@@ -67,19 +67,19 @@ __device__ __noinline__ inline u64 split_crowd(Elements elements, ScoreBinning b
       });
     }));
   }
-  take(elements, by_rank, shared.cut.bin, shared);
+  take(elements, by_rank, shared.cut.bin, false, shared);
   return by_rank.floor_of(shared.cut.bin);
 }
 
 /// Leaves each block with its winners and ties, as `shared.taken` counts them. The team's sources must have k elements
-/// or more between them, and its blocks must agree on the interval.
+/// or more between them, and its blocks must agree on the interval. For `is_sparse`, see `take`.
 template <class Source>
-__device__ __forceinline__ void select(Source& source, Interval interval, u32 k, const Team& team,
+__device__ __forceinline__ void select(Source& source, Interval interval, u32 k, bool is_sparse, const Team& team,
                                        SelectShared& shared) {
   const ScoreBinning binning(interval);
   const Cut cut = count_and_cut(source, binning, k, team, shared);
   if (cut.count <= kMaxTies) [[likely]] {
-    take(source, binning, cut.bin, shared);
+    take(source, binning, cut.bin, is_sparse, shared);
   } else {
     split_crowd(source.elements(), binning, k, kMaxTies, team);
   }

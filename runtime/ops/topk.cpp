@@ -15,6 +15,9 @@ constexpr std::int64_t kMaxRows = INT32_MAX - 1;
 /// What a short row in a wide buffer can afford to read before it knows its length.
 constexpr std::int64_t kEagerInWideBuffer = 4096;
 
+/// Clusters prefetch their rows in full if the batch has no more scores than this, since DRAM then has time to spare.
+constexpr std::int64_t kMaxPrefetchedBatch = std::int64_t{1} << 20U;
+
 /// A query's limits that are in no kernel's key, declared so that their refusals are worded and logged like all others.
 /// It is never built.
 const Template& query_limits() {
@@ -83,6 +86,13 @@ kernels::TopkParams check_call(Matcher& match, const TopkArgs& args, Extent& row
   return params;
 }
 
+/// The candidates' scores and then their positions follow the selection's own memory.
+constexpr std::size_t shared_bytes(u32 candidates) {
+  return sizeof(kernels::SelectShared) + 2 * sizeof(u32) * candidates;
+}
+
+static_assert(shared_bytes(kernels::kMaxCandidates) <= 99 * 1024UL);
+
 /// The kernel takes 64 registers, so a multiprocessor holds this many of its threads.
 constexpr std::int64_t kResidentThreads = 1024;
 
@@ -98,9 +108,8 @@ struct Geometry {
 };
 
 bool runs_at_once(const Kernel& kernel, Geometry geometry, std::int64_t rows, std::int64_t multiprocessors) {
-  const Launch shape{.block = geometry.block,
-                     .cluster = geometry.cluster,
-                     .shared_bytes = kernels::topk_shared_bytes(kernels::kMaxCandidates)};
+  const Launch shape{
+      .block = geometry.block, .cluster = geometry.cluster, .shared_bytes = shared_bytes(kernels::kMaxCandidates)};
   return rows * geometry.cluster <= multiprocessors && rows <= kernel.max_clusters(shape);
 }
 
@@ -138,7 +147,7 @@ std::int64_t solo_block(const kernels::TopkParams& params, std::int64_t multipro
 /// The larger buffer is for a block that has its multiprocessor to itself, on the GPUs that have clusters.
 u32 candidates_for(const Kernel& kernel, std::int64_t block, u32 max_length) {
   if (max_length <= kernels::kMaxDirectRow) return 0;
-  const Launch roomy{.block = block, .shared_bytes = kernels::topk_shared_bytes(kernels::kMaxCandidatesRoomy)};
+  const Launch roomy{.block = block, .shared_bytes = shared_bytes(kernels::kMaxCandidatesRoomy)};
   const bool fits =
       block == kResidentThreads && roomy.shared_bytes <= static_cast<std::size_t>(kernel.gpu().max_shared_bytes);
   return fits && kernel.max_clusters(roomy) > 0 ? kernels::kMaxCandidatesRoomy : kernels::kMaxCandidates;
@@ -149,11 +158,13 @@ void launch(const Kernel& kernel, kernels::TopkParams& params, Stream stream) {
   const std::int64_t multiprocessors = kernel.gpu().multiprocessors;
   const auto [block, blocks] = cluster_geometry(kernel, params).value_or(Geometry{solo_block(params, multiprocessors)});
   params.candidates = candidates_for(kernel, block, params.max_length);
+  const bool prefetches_all = blocks > 1 && std::int64_t{params.rows} * params.max_length <= kMaxPrefetchedBatch;
+  params.prefetch_length = prefetches_all ? params.max_length : params.eager_length;
   params.resident_rows = static_cast<u32>(multiprocessors * kResidentThreads / block);
   kernel.launch({.grid = params.rows * blocks,
                  .block = block,
                  .cluster = blocks,
-                 .shared_bytes = kernels::topk_shared_bytes(params.candidates),
+                 .shared_bytes = shared_bytes(params.candidates),
                  .stream = stream},
                 params);
 }

@@ -14,8 +14,11 @@ namespace kjit::testing {
 
 using Lengths = std::vector<std::int64_t>;
 
-/// A length that is filtered, and ends in the middle of a vector.
-inline constexpr std::int64_t kLongRow = kernels::kMaxDirectRow + 8195;
+/// The longest row that any lone block selects from directly.
+inline constexpr std::int64_t kLongestDirectRow = std::int64_t{kernels::kMaxTopkBlock} * kernels::kMaxDirectPerThread;
+
+/// A length that a lone block filters, and that ends in the middle of a vector.
+inline constexpr std::int64_t kLongRow = kLongestDirectRow + 2051;
 
 struct TopkCase {
   Lengths lengths;

@@ -1,7 +1,6 @@
 // Top-k on rows that are long enough to be filtered, by one block and by a cluster.
 
 #include <algorithm>
-#include <bit>
 #include <limits>
 
 #include "kernels/ops/topk.hpp"
@@ -11,7 +10,9 @@ namespace kjit::testing {
 namespace {
 
 using kernels::kMaxCandidates;
-using kernels::kMaxDirectShare;
+
+/// For each of a cluster's blocks, which have 512 threads.
+constexpr std::int64_t kMaxDirectShare = std::int64_t{512} * kernels::kMaxDirectPerThread;
 
 /// A batch size, and a length that is filtered in it.
 struct Shape {
@@ -23,10 +24,9 @@ struct Shape {
 /// A small block, a block that has its multiprocessor to itself, and a cluster of two.
 std::vector<Shape> filtered_shapes() {
   const std::int64_t all = rig().gpu.multiprocessors;
-  constexpr std::int64_t kSolo = std::bit_ceil(kernels::kMaxDirectRow + 1);
-  return {{all + 1, kSolo, kMaxCandidates},
-          {all / 2 + 1, kSolo, kernels::kMaxCandidatesRoomy},
-          {all / 4 + 1, std::bit_ceil(2 * kMaxDirectShare + 1), std::int64_t{2} * kMaxCandidates}};
+  return {{all + 1, 2 * kMaxDirectShare, kMaxCandidates},
+          {all / 2 + 1, 2 * kLongestDirectRow, kernels::kMaxCandidatesRoomy},
+          {all / 4 + 1, 4 * kMaxDirectShare, std::int64_t{2} * kMaxCandidates}};
 }
 
 /// The first `count` rows are long, and the rest cost nothing.
@@ -41,8 +41,7 @@ Lengths long_rows(const Shape& shape, std::int64_t count) {
 TEST_CASE("top-k is exact where each size of cluster begins to filter", "[topk][sanitizer]") {
   for (std::int64_t blocks = 2; blocks <= kernels::kMaxTopkCluster; blocks *= 2) {
     const std::int64_t rows = rig().gpu.multiprocessors / (2 * blocks) + 1;
-    const auto longest_direct = std::min<std::int64_t>(blocks * kMaxDirectShare, kernels::kMaxDirectTeamRow);
-    for (const std::int64_t length : {longest_direct, longest_direct + 1}) {
+    for (const std::int64_t length : {blocks * kMaxDirectShare, blocks * kMaxDirectShare + 1}) {
       CAPTURE(blocks, rows, length);
       CHECK(topk_errors({.lengths = long_rows({rows, length, 0}, 1)}) == "");
     }

@@ -93,11 +93,22 @@ TEST_CASE("top-k is exact at every length around a boundary, at every batch size
 
 TEST_CASE("top-k is exact at widths around a boundary, at every batch size", "[topk]") {
   const Lengths widths =
-      is_emulated()
-          ? Lengths{8192, 8193, 12289, 16385, kMaxDirectRow, kMaxDirectRow + 1}
-          : Lengths{
-                1024, 2048, 2049, 4096, 4097, 8192, 8193, 12288, 12289, 16384, 16385, kMaxDirectRow, kMaxDirectRow + 1,
-                32769};
+      is_emulated() ? Lengths{8192, 8193, 12289, 16385, kMaxDirectRow, kMaxDirectRow + 1, kLongestDirectRow + 1}
+                    : Lengths{1024,
+                              2048,
+                              2049,
+                              4096,
+                              4097,
+                              8192,
+                              8193,
+                              12288,
+                              12289,
+                              16384,
+                              16385,
+                              kMaxDirectRow,
+                              kMaxDirectRow + 1,
+                              kLongestDirectRow,
+                              kLongestDirectRow + 1};
   Random random(42);
   for (const std::int64_t rows : is_emulated() ? Lengths{1, row_counts().back()} : row_counts()) {
     for (const std::int64_t width : widths) {
