@@ -22,8 +22,8 @@ constexpr u32 kBinsPerThread = 4;
 constexpr u32 kMaxTies = 256;
 
 /// A row up to this long is selected from directly, in two passes over registers and caches, and so is one that gives
-/// no thread more than so many scores. A longer one is filtered first. That takes a second selection and, in a cluster,
-/// another exchange.
+/// no thread more than kMaxDirectPerThread. A longer one is filtered first. That takes a second selection and, in a
+/// cluster, another exchange.
 constexpr u32 kMaxDirectRow = 20480;
 constexpr u32 kMaxDirectPerThread = 32;
 
@@ -61,7 +61,7 @@ struct TopkParams {
   PageSize page;
   u32 max_length;       ///< The scores' width or the page table's reach, whichever is less.
   u32 eager_length;     ///< This much of a row is requested before its length is known.
-  u32 prefetch_length;  ///< And this much is prefetched.
+  u32 prefetch_length;  ///< And up to this much is prefetched.
   u32 pages;            ///< That `max_length` reaches into.
   u32 k;
   u32 candidates;  ///< What the buffer holds.

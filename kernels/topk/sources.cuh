@@ -141,8 +141,8 @@ class RowShare {
     }
   }
 
-  /// The same for a single pass, with the next tile on its way meanwhile. That speeds a long row up by a sixth where
-  /// DRAM has time to spare, but would cost a row of one tile 5%.
+  /// The same for a single pass, which uses the share up, with the next tile on its way meanwhile. That speeds a long
+  /// row up by a sixth where DRAM has time to spare, but would cost a row of one tile 5%.
   template <class Visit>
   __device__ __forceinline__ void stream(Visit visit) {
 #pragma unroll 1

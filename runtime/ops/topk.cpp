@@ -15,7 +15,7 @@ constexpr std::int64_t kMaxRows = INT32_MAX - 1;
 /// What a short row in a wide buffer can afford to read before it knows its length.
 constexpr std::int64_t kEagerInWideBuffer = 4096;
 
-/// Clusters prefetch their rows in full if the batch has no more scores than this, since DRAM then has time to spare.
+/// In a batch of up to this many scores DRAM has time to spare, so every thread of a cluster prefetches a line.
 constexpr std::int64_t kMaxPrefetchedBatch = std::int64_t{1} << 20U;
 
 /// A query's limits that are in no kernel's key, declared so that their refusals are worded and logged like all others.
@@ -158,8 +158,8 @@ void launch(const Kernel& kernel, kernels::TopkParams& params, Stream stream) {
   const std::int64_t multiprocessors = kernel.gpu().multiprocessors;
   const auto [block, blocks] = cluster_geometry(kernel, params).value_or(Geometry{solo_block(params, multiprocessors)});
   params.candidates = candidates_for(kernel, block, params.max_length);
-  const bool prefetches_all = blocks > 1 && std::int64_t{params.rows} * params.max_length <= kMaxPrefetchedBatch;
-  params.prefetch_length = prefetches_all ? params.max_length : params.eager_length;
+  const bool is_small = blocks > 1 && std::int64_t{params.rows} * params.max_length <= kMaxPrefetchedBatch;
+  params.prefetch_length = is_small ? params.max_length : params.eager_length;
   params.resident_rows = static_cast<u32>(multiprocessors * kResidentThreads / block);
   kernel.launch({.grid = params.rows * blocks,
                  .block = block,

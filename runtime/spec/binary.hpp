@@ -34,6 +34,7 @@ void fields(auto& visit, MaybeConst<Resources> auto& used) {
   visit(used.registers, used.shared_bytes, used.stack_bytes, used.spill_bytes);
 }
 void fields(auto& visit, MaybeConst<EntryPoint> auto& entry) { visit(entry.symbol, entry.signature, entry.resources); }
+/// `decode_entry` repeats this list, to read the cubin without a copy.
 void fields(auto& visit, MaybeConst<Binary> auto& binary) { visit(binary.entries, binary.cubin); }
 
 }  // namespace kjit

@@ -53,9 +53,9 @@ TEST_CASE("top-k and its plan wait for a producer that writes their inputs late"
   const bool in_graph = GENERATE(false, true);
   CAPTURE(in_graph);
   for (const int version : {1, 2}) {
-    TopkCall call({.lengths = {300, 5001, kLongRow}, .version = version});
+    TopkCall call({.lengths = {300, 5001, kLongRow, kFilteredRow}, .version = version});
     REQUIRE(call.run() == "");
-    call.refill({kLongRow, 400, 3000});
+    call.refill({kFilteredRow, 400, 3000, kLongRow});
     after_late_upload(call.arena, in_graph, [&] { call.launch(runtime); });
     CAPTURE(version);
     CHECK(call.errors() == "");

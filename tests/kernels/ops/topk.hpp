@@ -20,6 +20,12 @@ inline constexpr std::int64_t kLongestDirectRow = std::int64_t{kernels::kMaxTopk
 /// A length that a lone block filters, and that ends in the middle of a vector.
 inline constexpr std::int64_t kLongRow = kLongestDirectRow + 2051;
 
+/// What each of a cluster's blocks, which have 512 threads, selects from directly.
+inline constexpr std::int64_t kMaxDirectShare = std::int64_t{512} * kernels::kMaxDirectPerThread;
+
+/// Like kLongRow, but any cluster filters it too.
+inline constexpr std::int64_t kFilteredRow = kernels::kMaxTopkCluster * kMaxDirectShare + 2051;
+
 struct TopkCase {
   Lengths lengths;
   std::int64_t k = 512;

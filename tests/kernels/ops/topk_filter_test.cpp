@@ -11,9 +11,6 @@ namespace {
 
 using kernels::kMaxCandidates;
 
-/// For each of a cluster's blocks, which have 512 threads.
-constexpr std::int64_t kMaxDirectShare = std::int64_t{512} * kernels::kMaxDirectPerThread;
-
 /// A batch size, and a length that is filtered in it.
 struct Shape {
   std::int64_t rows;

@@ -10,7 +10,7 @@ namespace kjit::testing {
 namespace {
 
 /// A row for each path.
-Lengths every_path() { return {300, 5001, kLongRow}; }
+Lengths every_path() { return {300, 5001, kLongRow, kFilteredRow}; }
 
 }  // namespace
 
@@ -71,7 +71,7 @@ TEST_CASE("top-k takes any page size", "[topk]") {
 TEST_CASE("top-k is right on rows that are not aligned", "[topk][sanitizer]") {
   const auto [gap, offset] = GENERATE(table<std::int64_t, std::int64_t>({{0, 0}, {1, 1}, {1, 2}, {1, 3}}));
   CAPTURE(gap, offset);
-  CHECK(topk_errors({.lengths = {514, 5001, kLongRow - 1, kLongRow},
+  CHECK(topk_errors({.lengths = {514, 5001, kLongRow - 1, kLongRow, kFilteredRow},
                      .scores = scores_named("high at both ends"),
                      .length_stride = 3,
                      .gap = gap,
@@ -94,7 +94,7 @@ TEST_CASE("a captured top-k follows the lengths of each replay", "[topk][sanitiz
   TopkCall call({.lengths = every_path(), .scores = mixed_scores(), .version = GENERATE(1, 2)});
   REQUIRE(call.run() == "");
   const gpu::Graph graph(rig().device, rig().stream, [&] { call.launch(); });
-  for (const Lengths& lengths : {Lengths{kLongRow, -1, 700}, Lengths{4000, kLongRow - 9, 512}}) {
+  for (const Lengths& lengths : {Lengths{kFilteredRow, -1, 700, kLongRow}, Lengths{4000, kLongRow - 9, 512, 0}}) {
     call.refill(lengths);
     call.arena.upload();
     graph.replay(rig().stream);
@@ -104,8 +104,8 @@ TEST_CASE("a captured top-k follows the lengths of each replay", "[topk][sanitiz
 }
 
 TEST_CASE("top-k picks the same set from tied scores in every replay", "[topk]") {
-  const Scores scores = [](Draw& d) { return d.row < 2 ? 0.0F : static_cast<float>(d.below(200)); };
-  TopkCall call({.lengths = {8192, kLongRow, 8192, kLongRow}, .scores = scores});
+  const Scores scores = [](Draw& d) { return d.row < 3 ? 0.0F : static_cast<float>(d.below(200)); };
+  TopkCall call({.lengths = {8192, kLongRow, kFilteredRow, 8192, kLongRow, kFilteredRow}, .scores = scores});
   REQUIRE(call.run() == "");
   const gpu::Graph graph(rig().device, rig().stream, [&] { call.launch(); });
   for (int replay = 0; replay < (is_emulated() ? 3 : 100); ++replay) {
