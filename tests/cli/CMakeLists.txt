@@ -4,7 +4,7 @@ add_library(kjit_idle_cuda MODULE idle_cuda.cpp)
 target_link_options(kjit_idle_cuda PRIVATE LINKER:--no-as-needed)
 target_link_libraries(kjit_idle_cuda PRIVATE kjit_options kjit_fake_cuda)
 
-file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
+file(GLOB sources CONFIGURE_DEPENDS test_*.cpp)
 add_executable(kjit_cli_tests ${sources} user.cpp)
 target_compile_definitions(kjit_cli_tests PRIVATE KJIT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(kjit_cli_tests PRIVATE kjit_test_main kjit_test_support nlohmann_json::nlohmann_json)

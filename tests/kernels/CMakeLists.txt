@@ -9,7 +9,7 @@ target_link_libraries(kjit_op_tests PUBLIC kjit kjit_gpu kjit_test_main Threads:
 target_include_directories(kjit_op_tests PUBLIC ${PROJECT_SOURCE_DIR})
 # The harness and the references go through gigabytes.
 set(optimized_sources ${harness_sources} ${op_sources})
-list(FILTER optimized_sources EXCLUDE REGEX "(_test|/faults)\\.cpp$")
+list(FILTER optimized_sources EXCLUDE REGEX "/(test_[a-z_]+|faults)\\.cpp$")
 set_source_files_properties(${optimized_sources} PROPERTIES COMPILE_OPTIONS -O2)
 
 set(cache_setting KJIT_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache)
