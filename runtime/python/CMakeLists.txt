@@ -11,7 +11,7 @@ target_link_libraries(kjit_python PRIVATE kjit kjit_options)
 set_target_properties(kjit_python PROPERTIES OUTPUT_NAME _native SUFFIX .abi3.so
   LIBRARY_OUTPUT_DIRECTORY ${package_dir} INSTALL_RPATH $ORIGIN/lib)
 
-file(GLOB package_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/kjit kjit/*.py kjit/*.pyi kjit/py.typed)
+file(GLOB_RECURSE package_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/kjit kjit/*.py kjit/*.pyi kjit/py.typed)
 foreach(name IN LISTS package_files)
   add_custom_command(OUTPUT ${package_dir}/${name} DEPENDS kjit/${name} COMMENT "Copying kjit/${name}"
     COMMAND ${CMAKE_COMMAND} -E copy ${CMAKE_CURRENT_SOURCE_DIR}/kjit/${name} ${package_dir}/${name})

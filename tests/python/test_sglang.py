@@ -148,7 +148,7 @@ def test_the_hooks_have_sglangs_arguments_and_defaults():
         return [(p.name, p.kind, torch.float32 if p.default == "fp32" else p.default) for p in named]
 
     for name, original in ORIGINALS.items():
-        assert plain(getattr(kjit._sglang_calls, name)) == plain(original), name
+        assert plain(getattr(kjit.sglang._calls, name)) == plain(original), name
 
 
 @pytest.mark.usefixtures("installed")

@@ -6,8 +6,8 @@ Each takes `*more, **unknown` so that an argument of a later release is declined
 from collections.abc import Callable
 from typing import Any
 
-from . import _ops
-from ._ops import DType, Tensor
+from .. import _ops
+from .._ops import DType, Tensor
 
 _MAX_TOPK_WIDTH = 1 << 24
 

@@ -9,9 +9,9 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from . import _sglang_calls
-from ._errors import InvalidArgumentError, UnsupportedError
-from ._sglang_calls import BY_MODULE, ROPE_MODULE, TOPK_MODULE, DeclinedError
+from .._errors import InvalidArgumentError, UnsupportedError
+from . import _calls
+from ._calls import BY_MODULE, ROPE_MODULE, TOPK_MODULE, DeclinedError
 
 __all__ = ["HookStatus", "install", "register", "register_diffusion", "status"]
 
@@ -43,7 +43,7 @@ def _note_refusal(name: str, refusal: Exception) -> None:
 
 def _with_sglangs_plan(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
     """Replaces the plan of a top-k call. kjit's kernel takes any plan, but SGLang's trusts it."""
-    bound = inspect.signature(_sglang_calls.topk_transform_paged_v2).bind(*args, **kwargs)
+    bound = inspect.signature(_calls.topk_transform_paged_v2).bind(*args, **kwargs)
     given = bound.arguments
     plan = given["metadata"].new_empty(given["metadata"].shape)
     sys.modules[TOPK_MODULE].plan_topk_v2(given["seq_lens"], out=plan)  # with `out`, it is SGLang that plans
@@ -54,7 +54,7 @@ def _with_sglangs_plan(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[t
 
 def _hook_for(call: _Function) -> _Function:
     name = call.__name__
-    reads_plan = call is _sglang_calls.topk_transform_paged_v2
+    reads_plan = call is _calls.topk_transform_paged_v2
 
     def hook(original: _Function, /, *args: Any, **kwargs: Any) -> Any:
         try:
