@@ -79,7 +79,7 @@ void InputFile::touch() const { futimens(fd_.get(), nullptr); }
 Path temporary_for(const Path& path) {
   // Process ids repeat across containers that share a volume, so the name is random.
   std::random_device random;
-  return text("{}{}{:08x}{:08x}", path, kTemporaryMark, random(), random());
+  return text("{}{}{:08x}{:08x}", path.native(), kTemporaryMark, random(), random());
 }
 
 Fd open_shared_file(const Path& path) {

@@ -6,14 +6,15 @@
 #include <string>
 #include <string_view>
 
+#include "base/printable.hpp"
 #include "kjit/error.hpp"
 
-/// Paths print bare. fmt's own formatter quotes them in some releases and not in others.
+/// A path prints for a message: bare, and with a ? for each control character. To build a path, use `native()`.
 template <>
 struct fmt::formatter<std::filesystem::path> : fmt::formatter<fmt::string_view> {
   template <class Context>
   auto format(const std::filesystem::path& path, Context& context) const {
-    return fmt::formatter<fmt::string_view>::format(path.native(), context);
+    return fmt::formatter<fmt::string_view>::format(kjit::printable(path.native()), context);
   }
 };
 
@@ -27,9 +28,12 @@ std::string text(fmt::format_string<const Args&...> pattern, const Args&... args
   return format_packed(pattern, fmt::make_format_args(args...));
 }
 
+[[noreturn]] void fail_packed(ErrorKind kind, fmt::string_view pattern, fmt::format_args args);
+
+/// The message keeps no control character but line ends and tabs. Pass a user's text through `excerpt` to lose those.
 template <class... Args>
 [[noreturn, gnu::cold]] void fail(ErrorKind kind, fmt::format_string<const Args&...> pattern, const Args&... args) {
-  throw Error(kind, format_packed(pattern, fmt::make_format_args(args...)));
+  fail_packed(kind, pattern, fmt::make_format_args(args...));
 }
 
 /// Throws kIo: "cannot <action> <path>: <errno's text>".

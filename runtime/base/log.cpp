@@ -43,7 +43,8 @@ Log::Log(LogLevel level, LogSink sink)
 }
 
 void Log::write(LogLevel level, std::string_view message) const {
-  logger_->log(static_cast<spdlog::level::level_enum>(level), spdlog::string_view_t(message.data(), message.size()));
+  const std::string shown = printable_lines(message);
+  logger_->log(static_cast<spdlog::level::level_enum>(level), spdlog::string_view_t(shown.data(), shown.size()));
 }
 
 }  // namespace kjit

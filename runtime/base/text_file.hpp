@@ -2,7 +2,6 @@
 
 // For the files that people write.
 
-#include <algorithm>
 #include <string>
 #include <string_view>
 
@@ -25,9 +24,7 @@ inline std::string_view as_text(std::string_view bytes, const Path& file) {
 
 /// A piece of input, fit for a message: on one line, and not too long.
 inline std::string excerpt(std::string_view input, std::size_t most = 60) {
-  std::string shown(input.substr(0, most));
-  std::ranges::replace_if(shown, [](unsigned char c) { return c < ' ' || c == 0x7F; }, '?');
-  return input.size() > most ? shown + "..." : shown;
+  return printable(input.substr(0, most)) + (input.size() > most ? "..." : "");
 }
 
 }  // namespace kjit
