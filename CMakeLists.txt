@@ -1,5 +1,10 @@
 cmake_minimum_required(VERSION 3.25)
-project(kjit VERSION 0.1.0 DESCRIPTION "A JIT runtime for CUDA kernel templates" LANGUAGES C CXX)
+
+file(STRINGS include/kjit/version.h kjit_version_lines REGEX "^#define KJIT_VERSION_[A-Z]+ [0-9]+$")
+string(REGEX MATCHALL "[0-9]+" kjit_version_numbers "${kjit_version_lines}")
+list(JOIN kjit_version_numbers . kjit_version)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS include/kjit/version.h)
+project(kjit VERSION ${kjit_version} DESCRIPTION "A JIT runtime for CUDA kernel templates" LANGUAGES C CXX)
 
 option(KJIT_BUILD_CLI "Build the kjit command" ${PROJECT_IS_TOP_LEVEL})
 option(KJIT_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})

@@ -14,7 +14,6 @@ file(GLOB op_sources ops/*.cpp)
 # The whole runtime with its internals visible, for the shared library, the worker and the tests.
 add_library(kjit_core STATIC ${sources} embedded_kernels.cpp)
 target_include_directories(kjit_core PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/runtime ${PROJECT_SOURCE_DIR})
-target_compile_definitions(kjit_core PUBLIC KJIT_VERSION="${PROJECT_VERSION}")
 # Lets calls between exported functions be inlined, and bound without the PLT.
 target_compile_options(kjit_core PRIVATE -fno-semantic-interposition)
 # Tuned for no chip, GCC clears a launch's small structs with `rep stos`, which is slow to start. Any x86-64 runs the result.

@@ -19,6 +19,8 @@ struct CUfunc_st;
 
 namespace kjit {
 
+class KJIT_API Runtime;
+
 /// The same type as `cudaStream_t` and `CUstream`. Null is the legacy default stream.
 using Stream = CUstream_st*;
 

@@ -33,10 +33,10 @@ typedef enum kjit_status {
 } kjit_status;
 
 /* Why this thread's latest failed call failed. Valid until its next one fails; never null. */
-KJIT_API const char* kjit_last_error(void);
+KJIT_C_API const char* kjit_last_error(void);
 
-/* The library's version, such as "0.1.0". */
-KJIT_API const char* kjit_version(void);
+/* The library's version, such as "0.2.0". */
+KJIT_C_API const char* kjit_version(void);
 
 /* ---- Tensors and streams ---- */
 
@@ -105,9 +105,9 @@ typedef struct kjit_config {
 } kjit_config;
 
 /* `config` may be null. This does not initialize CUDA. */
-KJIT_API kjit_status kjit_runtime_create(const kjit_config* config, kjit_runtime** runtime);
+KJIT_C_API kjit_status kjit_runtime_create(const kjit_config* config, kjit_runtime** runtime);
 /* No other call may be using it. Its modules stay loaded, because captured graphs may still use them. */
-KJIT_API void kjit_runtime_destroy(kjit_runtime* runtime);
+KJIT_C_API void kjit_runtime_destroy(kjit_runtime* runtime);
 
 typedef struct kjit_stats {
   size_t struct_size;
@@ -121,7 +121,7 @@ typedef struct kjit_stats {
 } kjit_stats;
 
 /* Set `struct_size` first. */
-KJIT_API kjit_status kjit_get_stats(const kjit_runtime* runtime, kjit_stats* stats);
+KJIT_C_API kjit_status kjit_get_stats(const kjit_runtime* runtime, kjit_stats* stats);
 
 /* ---- Templates and their specializations ---- */
 
@@ -164,26 +164,26 @@ typedef struct kjit_declaration {
 } kjit_declaration;
 
 /* The template lives as long as the runtime. */
-KJIT_API kjit_status kjit_add_template(kjit_runtime* runtime, const kjit_declaration* declaration,
-                                       const kjit_template** added);
+KJIT_C_API kjit_status kjit_add_template(kjit_runtime* runtime, const kjit_declaration* declaration,
+                                         const kjit_template** added);
 /* The template lives as long as the process. */
-KJIT_API kjit_status kjit_builtin_template(const char* name, const kjit_template** found);
+KJIT_C_API kjit_status kjit_builtin_template(const char* name, const kjit_template** found);
 
 /* `values` is like "width=128 dtype=bf16", and may be null. The spec borrows its template. */
-KJIT_API kjit_status kjit_spec_create(const kjit_template* of, const char* values, kjit_spec** spec);
-KJIT_API void kjit_spec_destroy(kjit_spec* spec);
+KJIT_C_API kjit_status kjit_spec_create(const kjit_template* of, const char* values, kjit_spec** spec);
+KJIT_C_API void kjit_spec_destroy(kjit_spec* spec);
 
 /* KJIT_OK for yes, and then no later call compiles. KJIT_ERROR_UNSUPPORTED for no, with the reason in
  * kjit_last_error(). `arch` is like 90 for sm_90; 0 means the current context's GPU, or else all local GPUs. */
-KJIT_API kjit_status kjit_can_use(kjit_runtime* runtime, const kjit_spec* spec, int32_t arch);
+KJIT_C_API kjit_status kjit_can_use(kjit_runtime* runtime, const kjit_spec* spec, int32_t arch);
 
 /* Puts every spec for every arch in the disk cache, and does not initialize CUDA. No archs means the local GPUs, and 0
  * jobs one for each core. If builds fail the rest are still made, and the status is KJIT_ERROR_COMPILE. */
-KJIT_API kjit_status kjit_prewarm(kjit_runtime* runtime, kjit_spec* const* specs, size_t spec_count,
-                                  const int32_t* archs, size_t arch_count, size_t jobs);
+KJIT_C_API kjit_status kjit_prewarm(kjit_runtime* runtime, kjit_spec* const* specs, size_t spec_count,
+                                    const int32_t* archs, size_t arch_count, size_t jobs);
 
 /* Builds in parallel, then loads. Loading waits for running kernels, so do it before serving starts. */
-KJIT_API kjit_status kjit_preload(kjit_runtime* runtime, kjit_spec* const* specs, size_t spec_count, int32_t device);
+KJIT_C_API kjit_status kjit_preload(kjit_runtime* runtime, kjit_spec* const* specs, size_t spec_count, int32_t device);
 
 /* ---- Launching a template of your own ---- */
 
@@ -215,8 +215,8 @@ typedef struct kjit_launch_config {
 
 /* Checks the arguments against the kernel's own signature, and launches on the device of the first tensor among them,
  * or else on the current device. */
-KJIT_API kjit_status kjit_launch(kjit_runtime* runtime, const kjit_spec* spec, const kjit_launch_config* config,
-                                 const kjit_arg* args, size_t arg_count, kjit_stream stream);
+KJIT_C_API kjit_status kjit_launch(kjit_runtime* runtime, const kjit_spec* spec, const kjit_launch_config* config,
+                                   const kjit_arg* args, size_t arg_count, kjit_stream stream);
 
 /* ---- Built-in ops. Their fields are those of the structs in kjit/ops/. ---- */
 
@@ -243,10 +243,10 @@ typedef struct kjit_store_cache_args {
 } kjit_store_cache_args;
 
 /* k_cache[indices[i]] = k[i], and the same for v, as raw bytes. */
-KJIT_API kjit_status kjit_store_cache(kjit_runtime* runtime, const kjit_store_cache_args* args, kjit_stream stream);
+KJIT_C_API kjit_status kjit_store_cache(kjit_runtime* runtime, const kjit_store_cache_args* args, kjit_stream stream);
 /* Answers as kjit_can_use does. `v_row_bytes` of 0 stands for `row_bytes`. */
-KJIT_API kjit_status kjit_can_use_store_cache(kjit_runtime* runtime, int64_t row_bytes, int64_t v_row_bytes,
-                                              int32_t arch);
+KJIT_C_API kjit_status kjit_can_use_store_cache(kjit_runtime* runtime, int64_t row_bytes, int64_t v_row_bytes,
+                                                int32_t arch);
 
 typedef struct kjit_store_kv_index_args {
   size_t struct_size;
@@ -264,8 +264,8 @@ typedef struct kjit_store_kv_index_args {
   int64_t head_bytes;
 } kjit_store_kv_index_args;
 
-KJIT_API kjit_status kjit_store_kv_index(kjit_runtime* runtime, const kjit_store_kv_index_args* args,
-                                         kjit_stream stream);
+KJIT_C_API kjit_status kjit_store_kv_index(kjit_runtime* runtime, const kjit_store_kv_index_args* args,
+                                           kjit_stream stream);
 
 typedef struct kjit_qknorm_rope_args {
   size_t struct_size;
@@ -282,7 +282,7 @@ typedef struct kjit_qknorm_rope_args {
   int32_t round_norm_before_rope;
 } kjit_qknorm_rope_args;
 
-KJIT_API kjit_status kjit_qknorm_rope(kjit_runtime* runtime, const kjit_qknorm_rope_args* args, kjit_stream stream);
+KJIT_C_API kjit_status kjit_qknorm_rope(kjit_runtime* runtime, const kjit_qknorm_rope_args* args, kjit_stream stream);
 
 typedef struct kjit_qknorm_rope_store_args {
   size_t struct_size;
@@ -309,8 +309,8 @@ typedef struct kjit_qknorm_rope_store_args {
   int32_t is_neox;
 } kjit_qknorm_rope_store_args;
 
-KJIT_API kjit_status kjit_qknorm_rope_store(kjit_runtime* runtime, const kjit_qknorm_rope_store_args* args,
-                                            kjit_stream stream);
+KJIT_C_API kjit_status kjit_qknorm_rope_store(kjit_runtime* runtime, const kjit_qknorm_rope_store_args* args,
+                                              kjit_stream stream);
 
 typedef struct kjit_topk_args {
   size_t struct_size;
@@ -323,14 +323,14 @@ typedef struct kjit_topk_args {
   int64_t sorted;
 } kjit_topk_args;
 
-KJIT_API kjit_status kjit_topk_v1(kjit_runtime* runtime, const kjit_topk_args* args, kjit_stream stream);
+KJIT_C_API kjit_status kjit_topk_v1(kjit_runtime* runtime, const kjit_topk_args* args, kjit_stream stream);
 /* `plan` may be null. */
-KJIT_API kjit_status kjit_topk_v2(kjit_runtime* runtime, const kjit_topk_args* args, const kjit_tensor* plan,
-                                  kjit_stream stream);
-KJIT_API kjit_status kjit_plan_topk_v2(kjit_runtime* runtime, const kjit_tensor* seq_lens, const kjit_tensor* plan,
-                                       int64_t static_threshold, kjit_stream stream);
+KJIT_C_API kjit_status kjit_topk_v2(kjit_runtime* runtime, const kjit_topk_args* args, const kjit_tensor* plan,
+                                    kjit_stream stream);
+KJIT_C_API kjit_status kjit_plan_topk_v2(kjit_runtime* runtime, const kjit_tensor* seq_lens, const kjit_tensor* plan,
+                                         int64_t static_threshold, kjit_stream stream);
 /* Answers as kjit_can_use does, which serves the other ops. `version` is 1 or 2. */
-KJIT_API kjit_status kjit_can_use_topk(kjit_runtime* runtime, int64_t topk, int64_t version, int32_t arch);
+KJIT_C_API kjit_status kjit_can_use_topk(kjit_runtime* runtime, int64_t topk, int64_t version, int32_t arch);
 
 #ifdef __cplusplus
 }

@@ -19,7 +19,8 @@
 
 namespace kjit {
 
-class Spec;
+class KJIT_API Spec;
+class KJIT_API Template;
 
 /// A rule across parameters. In the sentence, `{name}` becomes `name=value`.
 struct Rule {

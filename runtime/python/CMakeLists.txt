@@ -5,9 +5,12 @@ set(package_dir ${PROJECT_BINARY_DIR}/python/kjit)
 
 Python_add_library(kjit_python MODULE call.cpp interpreter.cpp launch.cpp module.cpp ops.cpp templates.cpp tensors.cpp)
 target_include_directories(kjit_python PRIVATE ${PROJECT_SOURCE_DIR}/runtime)
-target_compile_definitions(kjit_python PRIVATE Py_LIMITED_API=0x030A0000 PY_SSIZE_T_CLEAN KJIT_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(kjit_python PRIVATE Py_LIMITED_API=0x030A0000 PY_SSIZE_T_CLEAN)
 target_compile_options(kjit_python PRIVATE -fno-plt)
 target_link_libraries(kjit_python PRIVATE kjit kjit_options)
+# A RUNPATH would hide the interpreter's own search path, by which a conda Python finds the libstdc++ and libgcc_s that
+# its other packages need. An RPATH also comes before LD_LIBRARY_PATH, which may hold another release's libkjit.
+target_link_options(kjit_python PRIVATE LINKER:--disable-new-dtags)
 set_target_properties(kjit_python PROPERTIES OUTPUT_NAME _native SUFFIX .abi3.so
   LIBRARY_OUTPUT_DIRECTORY ${package_dir} INSTALL_RPATH $ORIGIN/lib)
 

@@ -6,7 +6,6 @@ target_link_libraries(kjit_idle_cuda PRIVATE kjit_options kjit_fake_cuda)
 
 file(GLOB sources CONFIGURE_DEPENDS test_*.cpp)
 add_executable(kjit_cli_tests ${sources} user.cpp)
-target_compile_definitions(kjit_cli_tests PRIVATE KJIT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(kjit_cli_tests PRIVATE kjit_test_main kjit_test_support nlohmann_json::nlohmann_json)
 set_target_properties(kjit_cli_tests PROPERTIES OUTPUT_NAME kjit-cli-tests)
 add_dependencies(kjit_cli_tests kjit_cli kjit_idle_cuda)

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "cli/user.hpp"
+#include "kjit/version.h"
 
 namespace kjit::testing {
 

@@ -17,5 +17,5 @@ endif()
 install(DIRECTORY include/kjit DESTINATION include COMPONENT development)
 # kjit's dependencies are all compiled in, so the exported target is the whole package file.
 install(EXPORT kjit NAMESPACE kjit:: FILE kjitConfig.cmake DESTINATION lib/cmake/kjit COMPONENT development)
-write_basic_package_version_file(kjitConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(kjitConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 install(FILES ${PROJECT_BINARY_DIR}/kjitConfigVersion.cmake DESTINATION lib/cmake/kjit COMPONENT development)
