@@ -1,1 +1,1 @@
-"""Times kjit beside SGLang, plain PyTorch and the card's limit. README.md has the method."""
+"""Times kjit beside SGLang and the card's limit. README.md has the method."""

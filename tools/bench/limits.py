@@ -1,4 +1,4 @@
-"""The card's limits: moving an op's bytes with no work on them. Each takes one row per set."""
+"""The card's limits: moving an op's bytes with no work on them. Each takes a tensor whose first axis counts sets."""
 
 import math
 from functools import cache, partial
@@ -7,8 +7,6 @@ from typing import Any
 
 import torch
 
-from . import libraries
-from .results import KJIT
 from .trial import Launch
 
 _LOADS_PER_THREAD = 4  # as in plain_read.cuh
@@ -16,7 +14,7 @@ _LOADS_PER_THREAD = 4  # as in plain_read.cuh
 
 def copy(sources: torch.Tensor) -> list[list[Launch]]:
     """A contiguous copy, by the driver and by a kernel. Which is faster depends on the size."""
-    words = sources.view(torch.int32)
+    words = sources.flatten(1).view(torch.int32)
     pairs = list(zip(torch.empty_like(words), words, strict=True))
     return [
         [partial(target.copy_, source) for target, source in pairs],
@@ -24,23 +22,23 @@ def copy(sources: torch.Tensor) -> list[list[Launch]]:
     ]
 
 
-def in_place(rows: torch.Tensor) -> list[list[Launch]]:
-    """A negation in place."""
+def in_place(inputs: torch.Tensor, traffic: float) -> list[list[Launch]]:
+    """A negation in place, whose reads and writes add up to `traffic` times the size of a set."""
+    rows = inputs.new_empty(len(inputs), round(inputs[0].numel() * traffic / 2)).normal_()
     return [[row.neg_ for row in rows]]
 
 
 @cache
 def _read_kernel() -> Any:
-    try:
-        load_jit = libraries.load(KJIT).function("load_jit")
-    except ImportError as error:
-        raise libraries.UnsupportedError("needs kjit to compile the plain read") from error
+    import kjit
+
     source = Path(__file__).with_name("plain_read.cuh")
-    return load_jit("bench_plain_read", file=str(source), entries=["plain_read"])()
+    return kjit.load_jit("bench_plain_read", file=str(source), entries=["plain_read"])()
 
 
-def read(rows: torch.Tensor) -> list[list[Launch]]:
-    """A read of fp32 rows that writes nothing, in small blocks and in large ones."""
+def read(inputs: torch.Tensor) -> list[list[Launch]]:
+    """A read that writes nothing, in small blocks and in large ones."""
+    rows = inputs.flatten(1).view(torch.float32)
     launch, sink = _read_kernel().launch, rows.new_empty(1)
 
     def one(row: torch.Tensor, block: int) -> Launch:

@@ -1,20 +1,20 @@
-"""One contender on one trial. A failure becomes a result, so the run goes on."""
+"""One case: kjit's output is checked, and then every contender is timed. A failure becomes a result."""
 
-from collections.abc import Callable, Sequence
-from typing import ParamSpec
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 import torch
 
-from .libraries import Library, UnsupportedError
-from .results import TORCH, Result
-from .timing import Timer, affordable_count, launch_count
-from .trial import Launch, Trial
+from . import gemms
+from .results import KJIT, LIMIT, SGLANG, Result
+from .timing import Timer
+from .trial import Budget, Case, Launch, Trial
 
-P = ParamSpec("P")
-
-# Plain PyTorch can be a hundred times slower than the rest, so its graphs are cut to fit this.
-_PLAIN_SECONDS = 0.04
 _MAX_ERROR_CHARACTERS = 2000
+
+
+class CudaLostError(Exception):
+    """A fault left this process without CUDA. It is on record, and a new process can resume."""
 
 
 def cuda_is_usable() -> bool:
@@ -26,44 +26,78 @@ def cuda_is_usable() -> bool:
     return True
 
 
-def failure(error: Exception) -> Result:
-    if isinstance(error, UnsupportedError):
-        return {"skipped": str(error)}
-    result: Result = {"error": f"{type(error).__name__}: {error}"[:_MAX_ERROR_CHARACTERS]}
-    if not cuda_is_usable():
-        result["fatal"] = True
-    return result
+def failure(error: BaseException) -> Result:
+    return {"error": f"{type(error).__name__}: {error}"[:_MAX_ERROR_CHARACTERS]}
 
 
-def attempt(measure: Callable[P, Result], *args: P.args, **kwargs: P.kwargs) -> Result:
-    try:
-        return measure(*args, **kwargs)
-    except Exception as error:  # noqa: BLE001 - whatever a contender raises is its result
-        return failure(error)
+class Contest:
+    """`failures` has the contenders that are known not to work. They aren't called."""
 
+    def __init__(self, timer: Timer, contenders: Sequence[str], failures: Mapping[str, Result]) -> None:
+        self._timer = timer
+        self._contenders = contenders
+        self._failures = dict(failures)
+        self._verdict: Result = {"unchecked": True}  # on kjit's output
+        self._times: dict[str, dict[str, Result]] = {}
 
-def _checked_launches(trial: Trial, library: Library) -> tuple[list[Launch], int]:
-    launches = trial.launches(library)
-    return launches, trial.count_wrong(launches[0], library)
+    def run(self, case: Case, budget: Budget, sections: Sequence[str], check: bool) -> None:
+        """Raises CudaLostError, after which `results` has what was found until then."""
+        with self._blaming(*self._contenders):
+            trial = case.trial(budget)
+            entrants = self._first_calls(trial, check)
+            for section in sections:
+                self._times[section] = {}
+                self._time(section, trial, {name: own for name, own in entrants.items() if self._works(name)})
 
+    def results(self, section: str) -> dict[str, Result]:
+        found = self._failures | self._times.get(section, {})
+        if "us" in found.get(KJIT, {}):
+            found[KJIT] = found[KJIT] | self._verdict
+        return found
 
-def kernel(timer: Timer, trial: Trial, library: Library, behind: bool = False) -> Result:
-    """Checks the output, then times the kernel. A wrong output is counted and still timed."""
-    launches, wrong = _checked_launches(trial, library)
-    if library.name == TORCH:
-        count = affordable_count(launches[0], _PLAIN_SECONDS)
-    else:
-        count = launch_count(len(launches))
-    return {"us": timer.kernel_us(launches, behind, count), "launches": count, "wrong": wrong}
+    def _first_calls(self, trial: Trial, check: bool) -> dict[str, list[Launch]]:
+        expected = None
+        if check and self._works(KJIT) and (trial.reference or SGLANG not in self._failures):
+            with self._blaming(SGLANG):
+                expected = trial.expected()
+        entrants = {}
+        for name in filter(self._works, (KJIT, SGLANG)):
+            with self._blaming(name):
+                if launches := trial.launches(name):
+                    launches[0]()
+                    entrants[name] = launches
+                if name == KJIT and expected is not None:
+                    self._verdict = {"wrong": trial.count_wrong(expected)}
+        return entrants
 
+    def _time(self, section: str, trial: Trial, entrants: Mapping[str, Sequence[Launch]]) -> None:
+        timer, times = self._timer, self._times[section]
+        if section == "gemm":
+            if entrants:
+                with self._blaming(*entrants):
+                    times |= timer.behind_gemms(gemms.layers(trial), entrants)
+            return
+        for name, launches in entrants.items():
+            with self._blaming(name):
+                times[name] = timer.host(launches[0]) if section == "host" else timer.back_to_back(launches)
+        if section == "kernel" and self._works(LIMIT):
+            with self._blaming(LIMIT):
+                if ways := [timer.back_to_back(launches) for launches in trial.limits()]:
+                    times[LIMIT] = min(ways, key=lambda way: way["us"])
 
-def limit(timer: Timer, trial: Trial, behind: bool = False) -> Result:
-    ways: Sequence[Sequence[Launch]] = trial.limits()
-    return {"us": min(timer.kernel_us(launches, behind) for launches in ways)}
+    def _works(self, name: str) -> bool:
+        return name in self._contenders and name not in self._failures
 
-
-def host(timer: Timer, trial: Trial, library: Library, grad: bool = False) -> Result:
-    """The Python call. With `grad`, SGLang's custom ops go through PyTorch's dispatcher."""
-    launches, wrong = _checked_launches(trial, library)
-    with torch.set_grad_enabled(grad):
-        return {"us": timer.host_us(launches[0]), "wrong": wrong}
+    @contextmanager
+    def _blaming(self, *names: str) -> Iterator[None]:
+        try:
+            yield
+            self._timer.wait()
+        except CudaLostError:
+            raise
+        except Exception as error:  # whatever a contender raises is its result
+            self._failures |= {name: failure(error) for name in names}
+            if not cuda_is_usable():
+                for name in names:
+                    self._failures[name]["fatal"] = True
+                raise CudaLostError from error

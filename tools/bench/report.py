@@ -1,13 +1,12 @@
 """Tables of results, as text or Markdown."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
-from .results import CONTENDERS, KJIT, LIMIT, PEERS, SECTIONS, SGLANG, SGLANG_FAST, Cell, Run, release
+from .results import GPU_SECTIONS, KJIT, LIMIT, SECTIONS, SGLANG, Cell, Run, key
 from .summary import compare, grouped, ratio
 
-_KERNEL_SECTIONS = ("kernel", "behind")
-_UNITS = {"disk": ("ms", 1e3), "cold": ("s", 1e6)}
+_UNITS = {"host": ("µs", 1.0), "disk": ("ms", 1e3), "cold": ("s", 1e6)}
 _MAX_NOTE_CHARACTERS = 300
 
 
@@ -40,136 +39,135 @@ def _number(value: float) -> str:
     return f"{value:.{2 if value < 10 else 1 if value < 1000 else 0}f}"
 
 
-def _time(cell: Cell, contender: str, unit_us: float) -> str:
+def _mark(cell: Cell, contender: str) -> str:
+    result = cell["results"].get(contender, {})
+    return "!" if result.get("wrong") else "?" if result.get("unchecked") else ""
+
+
+def _time(cell: Cell, contender: str, unit_us: float = 1.0) -> str:
     result = cell["results"].get(contender, {})
     if "us" not in result:
         return "failed" if "error" in result else "-"
-    return _number(result["us"] / unit_us) + ("!" if result.get("wrong") else "")
+    return _number(result["us"] / unit_us) + _mark(cell, contender)
 
 
-def _ratio(value: float | None, other: str) -> str:
-    if value is None:
-        return "-"
-    return f"{value:.0%}" if other == LIMIT else f"{_number(value)}x"
+def _speedup(value: float | None) -> str:
+    return "-" if value is None else f"{_number(value)}x"
 
 
-def _heading(other: str) -> str:
-    return "of limit" if other == LIMIT else f"vs {other.removeprefix('sglang_')}"
+def _share(value: float | None) -> str:
+    return "-" if value is None else f"{value:.0%}"
 
 
-def _present(cells: Sequence[Cell], names: Sequence[str]) -> list[str]:
-    return [name for name in names if any(name in cell["results"] for cell in cells)]
+def _noise(cell: Cell) -> str:
+    """The standard error of the ratio, or of the one time that there is."""
+    shares = [r["noise_us"] / r["us"] for r in cell["results"].values() if "noise_us" in r and r["us"] > 0]
+    return f"{sum(share**2 for share in shares) ** 0.5:.1%}" if shares else "-"
 
 
-def _cell_table(cells: Sequence[Cell], subject: str, names: dict[str, list[str]]) -> Table:
-    """A row for each cell. `names` gives the leading columns."""
-    section = cells[0]["section"]
-    unit, unit_us = _UNITS.get(section, ("µs", 1.0))
-    timed = _present(cells, CONTENDERS)
-    others = _present(cells, (SGLANG, SGLANG_FAST, LIMIT)) if KJIT in timed else []
-    rows = [
-        [
-            *labels,
-            *(_time(cell, name, unit_us) for name in timed),
-            *(_ratio(ratio(cell, name), name) for name in others),
-        ]
-        for cell, *labels in zip(cells, *names.values(), strict=True)
-    ]
-    header = [*names, *timed, *map(_heading, others)]
-    return Table(f"{subject}: {SECTIONS[section]}, {unit}", header, rows, len(names))
+def _on_gpu(cells: Sequence[Cell]) -> dict[str, list[Cell]]:
+    by_section = grouped(cells, lambda cell: cell["section"])
+    return {section: by_section[section] for section in GPU_SECTIONS if section in by_section}
+
+
+def _kernel_table(op: str, sections: Mapping[str, Sequence[Cell]]) -> Table:
+    header = ["group", "case"]
+    rows = {(c["group"], c["case"]): [c["group"], c["case"]] for cells in sections.values() for c in cells}
+    for section, cells in sections.items():
+        header += [KJIT, SGLANG, "ratio", "of limit" if section == "kernel" else "noise"]
+        for cell in cells:
+            last = _share(ratio(cell, LIMIT)) if section == "kernel" else _noise(cell)
+            entries = [_time(cell, KJIT), _time(cell, SGLANG), _speedup(ratio(cell, SGLANG)), last]
+            rows[cell["group"], cell["case"]] += entries
+        for row in rows.values():
+            row.extend(["-"] * (len(header) - len(row)))
+    return Table(f"{op}, µs: {', then '.join(SECTIONS[s] for s in sections)}", header, list(rows.values()), 2)
 
 
 def kernel_tables(cells: Sequence[Cell]) -> list[Table]:
-    """Every kernel time: a table for each op and arrangement."""
-    timed = [cell for cell in cells if cell["section"] in _KERNEL_SECTIONS]
-    return [
-        _cell_table(own, op, {"group": [c["group"] for c in own], "case": [c["case"] for c in own]})
-        for (op, _), own in grouped(timed, lambda c: (c["op"], c["section"])).items()
+    """A table for each op, with the two arrangements side by side."""
+    by_op = grouped(cells, lambda cell: cell["op"])
+    return [_kernel_table(op, sections) for op, own in by_op.items() if (sections := _on_gpu(own))]
+
+
+def _means_table(section: str, cells: Sequence[Cell]) -> Table:
+    rows = []
+    for names, own in grouped(cells, lambda cell: (cell["op"], cell["group"])).items():
+        peer, limit = compare(own, SGLANG), compare(own, LIMIT)
+        counted = peer.cells if peer else 0
+        rows.append(
+            [
+                *names,
+                str(counted) if counted == len(own) else f"{counted} of {len(own)}",
+                _speedup(peer.mean if peer else None),
+                f"{_speedup(peer.worst)} at {peer.worst_case}" if peer else "-",
+                _share(limit.mean if limit else None),
+            ]
+        )
+    header = ["op", "group", "cells", "ratio", "worst", "of limit"]
+    width = len(header) if section == "kernel" else -1
+    return Table(f"Geometric means: {SECTIONS[section]}", header[:width], [row[:width] for row in rows], 2)
+
+
+def _host_table(section: str, cells: Sequence[Cell]) -> Table:
+    unit, unit_us = _UNITS[section]
+    rows = [
+        [c["op"], c["group"], _time(c, KJIT, unit_us), _time(c, SGLANG, unit_us), _speedup(ratio(c, SGLANG))]
+        for c in cells
     ]
-
-
-def _summary_row(cells: Sequence[Cell], peers: Sequence[str], with_limit: bool) -> list[str]:
-    right = sum(ratio(cell, KJIT) is not None for cell in cells)
-    count = str(right) if right == len(cells) else f"{right} of {len(cells)}"
-    row = [cells[0]["op"], cells[0]["group"], count]
-    for peer in peers:
-        found = compare(cells, peer)
-        row.append(_ratio(found.mean if found else None, peer))
-        if peer == SGLANG:
-            row.append(f"{_ratio(found.worst, peer)} at {found.worst_case}" if found else "-")
-        elif peer == SGLANG_FAST:
-            row.append(_ratio(found.worst if found else None, peer))
-    if with_limit:
-        found = compare(cells, LIMIT)
-        row.append(_ratio(found.mean if found else None, LIMIT))
-    return row
-
-
-def _summary_table(cells: Sequence[Cell]) -> Table:
-    peers, with_limit = _present(cells, PEERS), bool(_present(cells, [LIMIT]))
-    header = ["op", "group", "cells"]
-    for peer in peers:
-        header += [_heading(peer), "worst"] if peer in (SGLANG, SGLANG_FAST) else [_heading(peer)]
-    if with_limit:
-        header.append(_heading(LIMIT))
-    groups = grouped(cells, lambda c: (c["op"], c["group"]))
-    rows = [_summary_row(own, peers, with_limit) for own in groups.values()]
-    return Table(f"Geometric means: {SECTIONS[cells[0]['section']]}", header, rows, 2)
+    return Table(f"Each op: {SECTIONS[section]}, {unit}", ["op", "when", KJIT, SGLANG, "ratio"], rows, 2)
 
 
 def overview_tables(cells: Sequence[Cell]) -> list[Table]:
     """The means of the kernel times, and the sections that have a cell or two for each op."""
+    by_section = grouped(cells, lambda cell: cell["section"])
+    return [
+        *(_means_table(section, own) for section, own in _on_gpu(cells).items()),
+        *(_host_table(section, by_section[section]) for section in _UNITS if section in by_section),
+    ]
+
+
+def variant_tables(base: Run, variants: Mapping[str, Run]) -> list[Table]:
+    """A column for each variant of kjit, with its speedup over the times that SGLang has in `base`."""
+    peers = {key(cell): cell["results"].get(SGLANG, {}) for cell in base["cells"]}
+
+    def beside_peer(cell: Cell) -> Cell:
+        return cell | {"results": cell["results"] | {SGLANG: peers.get(key(cell), {})}}
+
+    columns = [{key(cell): beside_peer(cell) for cell in run["cells"]} for run in (base, *variants.values())]
+    measured = {key(cell): cell for column in columns[1:] for cell in column.values()}
     tables = []
-    for section in SECTIONS:
-        own = [cell for cell in cells if cell["section"] == section]
-        if own and section not in _KERNEL_SECTIONS:
-            names = {"op": [c["op"] for c in own], "when": [c["group"] for c in own]}
-            tables.append(_cell_table(own, "Each op", names))
-        elif _present(own, [KJIT]):
-            tables.append(_summary_table(own))
+    for section, cells in _on_gpu(list(measured.values())).items():
+        rows = []
+        for (op, group), own in grouped(cells, lambda cell: (cell["op"], cell["group"])).items():
+            found = [[column.get(key(cell)) for cell in own] for column in columns]
+            for cell, *each in zip(own, *found, strict=True):
+                speedups = [_speedup(ratio(c, SGLANG)) + _mark(c, KJIT) if c else "-" for c in each]
+                rows.append([cell["case"], _time(cell, SGLANG), *speedups])
+            means = [compare(filter(None, each), SGLANG) for each in found]
+            rows.append([f"= {op} {group}", "", *(_speedup(mean.mean if mean else None) for mean in means)])
+        tables.append(Table(f"Over SGLang: {SECTIONS[section]}", ["case", "µs", "base", *variants], rows, 1))
     return tables
 
 
-def _joined(tables: dict[str, Table]) -> Table:
-    """Tables of one title as one, their columns marked with their keys and their rows matched by name."""
-    first = next(iter(tables.values()))
-    labels, header = first.labels, first.header[: first.labels]
-    rows = {tuple(row[:labels]): row[:labels] for table in tables.values() for row in table.rows}
-    for version, table in tables.items():
-        header += [f"{name} ({version})" for name in table.header[labels:]]
-        own = {tuple(row[:labels]): row[labels:] for row in table.rows}
-        for name, row in rows.items():
-            row.extend(own.get(name, ["-"] * (len(table.header) - labels)))
-    return Table(first.title, header, list(rows.values()), labels)
-
-
-def _side_by_side(runs: Sequence[Run]) -> list[Table]:
-    """The overview with a set of columns for each version of SGLang. kjit's times are each run's own."""
-    by_title: dict[str, dict[str, Table]] = {}
-    for run in runs:
-        for table in overview_tables(run["cells"]):
-            by_title.setdefault(table.title, {})[release(run)] = table
-    return [_joined(tables) for tables in by_title.values()]
-
-
 def notes(cells: Sequence[Cell]) -> list[str]:
-    """A line for each distinct error, refusal or wrong output, with the first case to show it."""
-    places: dict[tuple[str, str, str], list[str]] = {}
+    """A line for each distinct error or wrong output, with the first case to show it."""
+    places: dict[tuple[str, str, str], dict[str, None]] = {}
     for cell in cells:
         for name, result in cell["results"].items():
             place = f"{cell['group']} {cell['case']}"
             if "error" in result:
                 what = "failed: " + " ".join(result["error"].split())[:_MAX_NOTE_CHARACTERS]
-            elif "skipped" in result:
-                what = f"skipped: {result['skipped']}"
             elif result.get("wrong"):
                 what, place = "gave a wrong output (!)", f"{place}, {result['wrong']} wrong"
+            elif result.get("unchecked"):
+                what = "was not checked (?)"
             else:
                 continue
-            places.setdefault((cell["op"], name, what), []).append(place)
+            places.setdefault((cell["op"], name, what), {})[place] = None
     return [
-        f"{op}: {name} {what} [{found[0]}{f'; {len(found) - 1} more' if found[1:] else ''}]"
-        for (op, name, what), found in places.items()
+        f"- {op}: {name} {what} [{first}{f'; {len(more)} more' if more else ''}]"
+        for (op, name, what), (first, *more) in places.items()
     ]
 
 
@@ -177,19 +175,7 @@ def describe(run: Run) -> str:
     return ", ".join(value if name == "gpu" else f"{name} {value}" for name, value in run["environment"].items())
 
 
-def render(runs: Sequence[Run], markdown: bool, with_cells: bool) -> str:
-    """`runs` has one run for each version of SGLang."""
-    tables = _side_by_side(runs) if runs[1:] else overview_tables(runs[0]["cells"])
-    remarks: list[str] = []
-    for run in runs:
-        mark = f"SGLang {release(run)}, " if runs[1:] else ""
-        if with_cells:
-            tables += [replace(table, title=mark + table.title) for table in kernel_tables(run["cells"])]
-        remarks += [f"- {mark}{note}" for note in notes(run["cells"])]
-    return "\n".join(
-        [
-            *(describe(run) + ("\n" if markdown else "") for run in runs),
-            *(table.markdown() if markdown else table.text() for table in tables),
-            *remarks,
-        ]
-    )
+def render(run: Run, markdown: bool, with_cells: bool) -> str:
+    tables = overview_tables(run["cells"]) + (kernel_tables(run["cells"]) if with_cells else [])
+    body = [table.markdown() if markdown else table.text() for table in tables]
+    return "\n".join([describe(run) + ("\n" if markdown else ""), *body, *notes(run["cells"])])

@@ -11,15 +11,13 @@ from typing import TypedDict
 
 KJIT = "kjit"
 SGLANG = "sglang"
-SGLANG_FAST = "sglang_fast"
-TORCH = "torch"
 LIMIT = "limit"
-PEERS = (SGLANG, SGLANG_FAST, TORCH)
-CONTENDERS = (KJIT, *PEERS, LIMIT)
+CONTENDERS = (KJIT, SGLANG, LIMIT)
 
+GPU_SECTIONS = ("kernel", "gemm")
 SECTIONS = {
-    "kernel": "kernel time, back to back",
-    "behind": "kernel time, with a plain kernel before each launch",
+    "kernel": "back to back",
+    "gemm": "behind a GEMM",
     "host": "Python call",
     "disk": "disk hit",
     "cold": "cold build",
@@ -28,9 +26,9 @@ SECTIONS = {
 
 class Result(TypedDict, total=False):
     us: float
-    launches: int  # in the timed graph
-    wrong: int  # output elements that differ from the reference
-    skipped: str  # why the contender doesn't serve this case
+    noise_us: float  # the standard error of `us`
+    wrong: int  # output elements that differ from the expected ones
+    unchecked: bool
     error: str
     fatal: bool  # the error left CUDA unusable
 
@@ -73,27 +71,15 @@ def load(path: Path) -> Run:
         raise ValueError(f"{path} is not a results file of this benchmark") from error
 
 
-def release(run: Run) -> str:
-    """The version of SGLang that the run loaded, or "" if it loaded none."""
-    return run["environment"].get("SGLang", "")
-
-
 def _require_one(what: str, values: Iterable[str]) -> None:
     if len(distinct := sorted(set(values) - {""})) > 1:
         raise ValueError(f"can't merge runs on different {what}: {' and '.join(distinct)}")
 
 
-def merge_by_release(runs: Sequence[Run]) -> list[Run]:
-    """A merged run for each version of SGLang, in the order given. A run without SGLang joins them all."""
-    _require_one("cards", (run["environment"]["gpu"] for run in runs))
-    releases = list(dict.fromkeys(filter(None, map(release, runs)))) or [""]
-    return [merge([run for run in runs if release(run) in (wanted, "")]) for wanted in releases]
-
-
 def merge(runs: Sequence[Run]) -> Run:
     """Joins runs on the same card model. Of two measurements of a cell, the later run's stays."""
     _require_one("cards", (run["environment"]["gpu"] for run in runs))
-    _require_one("versions of SGLang", map(release, runs))
+    _require_one("versions of SGLang", (run["environment"].get("SGLang", "") for run in runs))
     environment = {name: value for run in runs for name, value in run["environment"].items()}
     cells = {key(cell): cell for run in runs for cell in run["cells"]}
     return Run(environment=environment, cells=list(cells.values()))

@@ -25,16 +25,15 @@ from pathlib import Path
 
 import torch
 
-from . import libraries
-from .libraries import Library
-from .measure import attempt
-from .ops.store_cache import StoreCase
+from .measure import failure
+from .ops.stores import StoreCase
 from .results import KJIT, SGLANG, Cell, Result, median
-from .trial import MINIMAL, Case, Op, Trial
+from .trial import MINIMAL, Case, Launch, Op
 
 # Loaded first, so that the kernels after it don't pay for what a library does once per process.
-PRIMER = StoreCase(row_bytes=256, tokens=1)
+PRIMER = StoreCase(row_bytes=256)
 
+_CACHE_VARIABLES = {KJIT: "KJIT_CACHE_DIR", SGLANG: "SGLANG_JIT_CACHE_DIR"}
 _CORES_PER_BUILD = 4  # leaves room for hyperthreads and for ptxas's own threads
 _TIMEOUT_S = 600
 _DISK_SAMPLES = 5
@@ -49,34 +48,37 @@ class _Job:
     empty_cache: str | None = None
 
 
-def _first_call(trial: Trial, library: Library, cold: bool) -> Result:
-    torch.cuda.synchronize()
-    start = time.perf_counter()
-    trial.launches(library)[0]()
-    torch.cuda.synchronize()
-    elapsed = time.perf_counter() - start
-    if library.name == KJIT:
-        compiles = library.function("stats")()["compiles"]
-        if bool(compiles) != cold:
-            raise RuntimeError(f"{compiles} compiles in a {'cold build' if cold else 'disk hit'}")
+def _first_call(job: _Job, launch: Launch) -> Result:
+    try:
+        start = time.perf_counter()
+        launch()
+        torch.cuda.synchronize()
+        elapsed = time.perf_counter() - start
+    except Exception as error:  # noqa: BLE001 - whatever a contender raises is its result
+        return failure(error)
+    if job.library == KJIT:
+        import kjit
+
+        compiles = kjit.stats()["compiles"]
+        if bool(compiles) != bool(job.empty_cache):
+            return {"error": f"{compiles} compiles in a {'cold build' if job.empty_cache else 'disk hit'}"}
     return {"us": elapsed * 1e6}
 
 
 def _serve(job: _Job, parent: Connection) -> None:
     if job.empty_cache:
-        libraries.set_cache(job.library, job.empty_cache)
+        os.environ[_CACHE_VARIABLES[job.library]] = job.empty_cache
         os.environ.pop("KJIT_CACHE_READ_DIRS", None)
     else:
         os.environ["SGLANG_CRASH_ON_JIT_COMPILE"] = "1"
     torch.set_grad_enabled(False)
-    library = libraries.load(job.library)
-    trials = [case.trial(MINIMAL) for case in job.cases]
+    launches = [case.trial(MINIMAL).launches(job.library)[0] for case in job.cases]
     index = torch.zeros(1, dtype=torch.long, device=MINIMAL.device)
     _ = index[index]
     torch.cuda.synchronize()
     parent.send("ready")
     parent.recv()
-    parent.send([attempt(_first_call, t, library, bool(job.empty_cache)) for t in trials])
+    parent.send([_first_call(job, launch) for launch in launches])
     parent.recv()  # tearing down a context would disturb whoever is timed next
 
 
@@ -128,8 +130,8 @@ def disk_hits(ops: Sequence[Op], names: Sequence[str]) -> list[Cell]:
     first = {op.name: _cell(op, "disk", "first kernel") for op in ops}
     later = {op.name: _cell(op, "disk", "later kernel") for op in ops}
     work: list[tuple[_Job, list[Cell]]] = []
-    # A composite op gets its own process, or it would find its kernels loaded by the other ops.
-    batches = [[op for op in ops if not op.composite], *([op] for op in ops if op.composite)]
+    # An op that SGLang serves with other ops' kernels gets its own process, or it would find them loaded.
+    batches = [[op for op in ops if not op.typical.parts()], *([op] for op in ops if op.typical.parts())]
     for name in names:
         work += [(_Job(name, (op.typical,)), [first[op.name]]) for op in ops]
         for batch in filter(None, batches):

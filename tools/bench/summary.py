@@ -18,25 +18,22 @@ class Comparison:
     cells: int
 
 
-def time_us(cell: Cell, contender: str) -> float | None:
-    return cell["results"].get(contender, {}).get("us")
-
-
 def ratio(cell: Cell, other: str) -> float | None:
-    """The other's time over kjit's. A wrong output from kjit earns no ratio."""
-    ours, theirs = time_us(cell, KJIT), time_us(cell, other)
-    if ours is None or theirs is None or cell["results"][KJIT].get("wrong"):
-        return None
-    return theirs / ours
+    """The other's time over kjit's. An op that adds nothing to its GEMMs has no ratio."""
+    ours, theirs = (cell["results"].get(name, {}).get("us", 0) for name in (KJIT, other))
+    return theirs / ours if ours > 0 and theirs > 0 else None
+
+
+def ratios(cells: Iterable[Cell], other: str) -> list[tuple[float, str]]:
+    """With its case, for each cell that both sides ran and kjit got right."""
+    return [(r, cell["case"]) for cell in cells if (r := ratio(cell, other)) and not cell["results"][KJIT].get("wrong")]
 
 
 def compare(cells: Iterable[Cell], other: str) -> Comparison | None:
-    """Over the cells that both sides ran."""
-    ratios = [(r, cell["case"]) for cell in cells if (r := ratio(cell, other)) is not None]
-    if not ratios:
+    found = ratios(cells, other)
+    if not found:
         return None
-    mean = statistics.geometric_mean(r for r, _ in ratios)
-    return Comparison(mean, *min(ratios), len(ratios))
+    return Comparison(statistics.geometric_mean(r for r, _ in found), *min(found), len(found))
 
 
 def grouped(cells: Iterable[Cell], key: Callable[[Cell], Key]) -> dict[Key, list[Cell]]:

@@ -1,15 +1,14 @@
 """Top-k with the page-table transform, against a plain read of the scores."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cache, partial
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from .. import limits
-from ..libraries import Library, UnsupportedError
-from ..results import CONTENDERS, KJIT, TORCH
+from ..sglang_loader import wrappers
 from ..trial import Budget, Case, Launch, Op, Trial
 from .scores import GENERATORS
 
@@ -20,25 +19,24 @@ _SHORT = 4096
 _PAST_THE_END = 1e30  # would be picked by a kernel that read it
 
 
-def to_slots(positions: Tensor, page_tables: Tensor) -> Tensor:
-    return page_tables.gather(1, positions // PAGE_SIZE) * PAGE_SIZE + positions % PAGE_SIZE
-
-
 def _within(lengths: Tensor, count: int) -> Tensor:
     return torch.arange(count, device=lengths.device) < lengths[:, None]
 
 
-def plain_topk(scores: Tensor, lengths: Tensor, page_tables: Tensor, out: Tensor, _: int) -> None:
-    k = out.shape[1]
-    positions = torch.where(_within(lengths, scores.shape[1]), scores, -torch.inf).topk(k).indices
-    out.copy_(torch.where(_within(lengths, k), to_slots(positions, page_tables), -1))
+def best_slots(scores: Tensor, lengths: Tensor, page_tables: Tensor, k: int) -> Tensor:
+    """What kjit promises: of equal scores the earliest, and -1 to fill a short row. SGLang may break ties otherwise."""
+    scores = torch.where(_within(lengths, scores.shape[1]), scores, -torch.inf)
+    positions = scores.sort(stable=True, descending=True).indices[:, :k]
+    slots = page_tables.gather(1, positions // PAGE_SIZE) * PAGE_SIZE + positions % PAGE_SIZE
+    return torch.where(_within(lengths, k), slots, -1).int()
 
 
 @dataclass(frozen=True)
 class TopkCase(Case):
+    """A row of scores for each token."""
+
     version: int
     k: int
-    rows: int
     length: int
     scores: str = "normal"  # a key of GENERATORS
     ragged: bool = False  # lengths are uniform from 1 to `length`
@@ -47,91 +45,60 @@ class TopkCase(Case):
 
     @property
     def label(self) -> str:
-        return f"k={self.k} {self.rows}x{self.length}"
+        return f"k={self.k} {self.tokens}x{self.length}"
 
     def smallest(self) -> "TopkCase":
-        return TopkCase(self.version, self.k if self.version == 1 else 512, rows=1, length=4096)
+        return TopkCase(self.version, self.k if self.version == 1 else 512, length=4096)
 
-    def trial(self, budget: Budget) -> "TopkTrial":
-        return TopkTrial(self, budget)
+    def lengths(self, device: str) -> Tensor:
+        shortest = 1 if self.ragged else self.length
+        lengths = torch.randint(shortest, self.length + 1, (self.tokens,), dtype=torch.int32, device=device)
+        if self.skewed:
+            lengths.random_(1, min(_SHORT, self.length) + 1)
+            lengths[self.tokens * 2 // 3] = self.length
+        return lengths
 
+    def trial(self, budget: Budget) -> Trial:
+        device, rows, width = budget.device, self.tokens, max(self.width, self.length)
+        lengths = self.lengths(device)
+        count = int(lengths.sum())
+        sets = budget.sets(4 * count, held_bytes=4 * rows * width)
+        scores = GENERATORS[self.scores]((sets, rows, self.length), self.k, device)
+        if self.ragged or self.skewed:
+            scores.masked_fill_(~_within(lengths, self.length), _PAST_THE_END)
+        if width > self.length:
+            scores = torch.nn.functional.pad(scores, (0, width - self.length), value=_PAST_THE_END)
+        page_tables = torch.rand(sets, rows, -(-width // PAGE_SIZE), device=device).argsort().int()
+        out = torch.full((sets, rows, self.k), -2, dtype=torch.int32, device=device)
 
-class TopkTrial(Trial):
-    def __init__(self, case: TopkCase, budget: Budget) -> None:
-        self.case = case
-        device, rows, width = budget.device, case.rows, max(case.width, case.length)
-        shortest = 1 if case.ragged else case.length
-        self.lengths = torch.randint(shortest, case.length + 1, (rows,), dtype=torch.int32, device=device)
-        if case.skewed:
-            self.lengths.random_(1, min(_SHORT, case.length) + 1)
-            self.lengths[rows * 2 // 3] = case.length
-        self.read_bytes = 4 * int(self.lengths.sum())
-        sets = budget.sets(self.read_bytes, held_bytes=4 * rows * width)
-        self.scores = GENERATORS[case.scores]((sets, rows, case.length), case.k, device)
-        if case.ragged or case.skewed:
-            self.scores.masked_fill_(~_within(self.lengths, case.length), _PAST_THE_END)
-        if width > case.length:
-            self.scores = torch.nn.functional.pad(self.scores, (0, width - case.length), value=_PAST_THE_END)
-        pages = -(-width // PAGE_SIZE)
-        self.page_tables = torch.rand(sets, rows, pages, device=device).argsort().int()
-        self.out = torch.empty(sets, rows, case.k, dtype=torch.int32, device=device)
-        self.arguments = [
-            (scores, self.lengths, page_tables, out, PAGE_SIZE)
-            for scores, page_tables, out in zip(self.scores, self.page_tables, self.out, strict=True)
-        ]
+        # A server plans once per step for all its layers, so only the first call here does.
+        plan = cache(lambda library: library.plan_topk_v2(lengths))
 
-    def launches(self, library: Library) -> list[Launch]:
-        if self.case.scores == "hostile" and library.name not in (KJIT, TORCH):
-            raise UnsupportedError("these scores are built against kjit")
-        if self.case.version == 1 or library.name == TORCH:
-            return self.bind(library.function("topk_transform_512", plain_topk))
-        # A server plans once per step for all its layers, so the plan isn't timed with the kernel.
-        plan = library.function("plan_topk_v2")(self.lengths)
-        topk = library.function("topk_transform_512_v2")
-        return [partial(topk, *arguments, plan) for arguments in self.arguments]
+        def call(name: str, library: Any, i: int) -> Launch:
+            arguments = (scores[i], lengths, page_tables[i], out[i], PAGE_SIZE)
+            if self.version == 1:
+                return partial(getattr(library, name), *arguments)
+            function = getattr(library, f"{name}_v2")
+            return lambda: function(*arguments, plan(library))
 
-    def limits(self) -> list[list[Launch]]:
-        return limits.read(self.scores.flatten(1)[:, : self.read_bytes // 4])
+        def sglang(i: int) -> Launch:
+            return call("topk_transform_paged", wrappers("attention.dsv4.topk"), i)
 
-    @cached_property
-    def _ranking(self) -> tuple[Tensor, Tensor, Tensor]:
-        """The first set's scores, and the values and positions of their stable sort's first k."""
-        length, k = self.case.length, self.case.k
-        scores = torch.where(_within(self.lengths, length), self.scores[0, :, :length], -torch.inf)
-        values, positions = scores.sort(stable=True, descending=True)
-        return scores, values[:, :k].clone(), positions[:, :k].clone()
-
-    def count_wrong(self, first_launch: Launch, library: Library) -> int:
-        """Counts the picks that are missing. Only kjit promises which of equal scores it picks."""
-        self.out[0].fill_(-2)
-        first_launch()
-        scores, best_values, best_positions = self._ranking
-        length = self.case.length
-        out, due = self.out[0].long(), _within(self.lengths, self.case.k)
-        bad_padding = ((out != -1) & ~due).sum()
-
-        inverse_tables = self.page_tables[0].argsort()
-        mapped = due & (out >= 0) & (out < inverse_tables.shape[1] * PAGE_SIZE)
-        positions = to_slots(torch.where(mapped, out, 0), inverse_tables)
-        # `length` stands for any pick that is no position of its row, or repeats another.
-        positions = torch.where(mapped & (positions < self.lengths[:, None]), positions, length)
-        positions = positions.sort().values
-        positions[:, 1:].masked_fill_(positions[:, 1:] == positions[:, :-1], length)
-        valid = positions < length
-        values = scores.gather(1, positions.clamp(max=length - 1))
-
-        last = due.sum(1, keepdim=True) - 1
-        threshold = best_values.gather(1, last)
-        tied = valid & (values == threshold)
-        if library.name == KJIT:
-            tied &= positions <= best_positions.gather(1, last)
-        ties_due = (due & (best_values == threshold)).sum(1)
-        right = (valid & (values > threshold)).sum() + tied.sum(1).minimum(ties_due).sum()
-        return int(due.sum() - right + bad_padding)
+        return Trial(
+            sets=sets,
+            kjit=partial(call, "topk_transform_512"),
+            sglang=None if self.scores == "hostile" else sglang,
+            limits=lambda: limits.read(scores.flatten(1)[:, :count]),
+            written=[out[0]],
+            reference=lambda: [best_slots(scores[0, :, : self.length], lengths, page_tables[0], self.k)],
+            any_order=True,
+        )
 
 
-def _groups(version: int, large_k: int) -> dict[str, Sequence[Case]]:
-    case = partial(TopkCase, version)
+def _groups(version: int, large_k: int) -> dict[str, list[Case]]:
+    def case(k: int, rows: int, length: int, **options: Any) -> Case:
+        return TopkCase(version, k, length, tokens=rows, **options)
+
     hard = [(large_k, 128, _WIDE), (512, 4, _WIDE), (large_k, 32, 65536), (512, 128, 4096)]
     short = [(512, 1, 4096), (512, 32, 1024), (large_k, 8, 16384), (large_k, 128, 4096)]
     skewed = [(512, 32, _WIDE), (large_k, 128, _WIDE), (large_k, 64, 65536), (512, 256, 131072)]
@@ -152,16 +119,4 @@ def _groups(version: int, large_k: int) -> dict[str, Sequence[Case]]:
     }
 
 
-V1 = Op(
-    name="topk_v1",
-    function="topk_transform_512",
-    groups=_groups(version=1, large_k=1024),
-    typical=TopkCase(1, 512, 1, 4096),
-)
-V2 = Op(
-    name="topk_v2",
-    function="topk_transform_512_v2",
-    groups=_groups(version=2, large_k=2048),
-    typical=TopkCase(2, 512, 1, 4096),
-    contenders=CONTENDERS,
-)
+OPS = (Op("topk_v1", _groups(version=1, large_k=1024)), Op("topk_v2", _groups(version=2, large_k=2048)))
