@@ -115,6 +115,27 @@ def test_the_chart_is_an_svg_that_shows_the_means(tmp_path):
     assert "1.25x" in chart.read_text()
 
 
+def server(variant, seconds, builds, step_us, timed=True):
+    figures = {"first_reply_s": seconds, "nvcc_builds": [{}] * builds, "decode": {"1": {"graph_us": step_us}}}
+    return {"case": "small" if timed else "untimed", "variant": variant, "timed": timed, **figures}
+
+
+def test_the_chart_sets_each_timed_server_against_stock(tmp_path, capsys):
+    pytest.importorskip("matplotlib")
+    chart, path = tmp_path / "chart.svg", tmp_path / "server.json"
+    command = ["chart", write(tmp_path / "run.json", cell("a", kjit=2, sglang=3)), "--server", str(path)]
+    servers = [server("stock", 120, 7, 1100), server("kjit", 50, 0, 1000), server("kjit", 9, 0, 9, timed=False)]
+    path.write_text(json.dumps({"servers": servers}))
+    assert main([*command, "-o", str(chart)]) == 0
+    for text in ("50 s, 2.40x", "1000 µs, 1.10x", "<!--  7 -->"):
+        assert text in chart.read_text()
+    assert "untimed" not in chart.read_text()
+
+    path.write_text(json.dumps({"servers": servers[1:]}))
+    assert main([*command, "-o", str(chart)]) == 2
+    assert "server.json is not a complete results file" in capsys.readouterr().err
+
+
 def test_no_chart_is_written_without_the_peer(tmp_path, capsys):
     pytest.importorskip("matplotlib")
     chart = tmp_path / "chart.svg"

@@ -47,6 +47,7 @@ def _parser() -> argparse.ArgumentParser:
     add("variants", nargs="+", type=Path, help="results from the same machine")
     add = commands.add_parser("chart", parents=[files], help="draw the speedups").add_argument
     add("-o", "--output", type=Path, default=Path("bench.svg"), help="default: %(default)s")
+    add("--server", type=Path, metavar="FILE", help="results of tools/bench/server, to draw above the ops")
     return parser
 
 
@@ -117,7 +118,7 @@ def _compare(args: argparse.Namespace) -> int:
 def _chart(args: argparse.Namespace) -> int:
     from . import chart
 
-    chart.draw(_merged(args.files), args.output)
+    chart.draw(_merged(args.files), args.server, args.output)
     return 0
 
 
