@@ -1,4 +1,8 @@
 find_package(Catch2 REQUIRED)
+if(KJIT_BUILD_PYTHON)
+  find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)
+endif()
+include(pytest.cmake)
 
 # Link this for Catch2, its main and support/. Tests aren't optimized, which halves their build time.
 add_library(kjit_test_main STATIC support/main.cpp)
@@ -17,3 +21,4 @@ if(KJIT_BUILD_CLI)
 endif()
 add_subdirectory(capi)
 add_subdirectory(python)
+add_subdirectory(release)
