@@ -15,6 +15,14 @@ _DEBUG = _LEVELS.index(logging.DEBUG)
 
 _CUDA_DEVICE_TYPES = (2, 13)  # DLPack's numbers for device memory and managed memory
 _LEGACY_STREAM = 1  # __dlpack__ takes this in place of 0
+_DTYPE_CODE_OFFSET = 20  # in a DLTensor
+_FLOAT8_CODES = {
+    "torch.float8_e4m3fn": 10,
+    "torch.float8_e4m3fnuz": 11,
+    "torch.float8_e5m2": 12,
+    "torch.float8_e5m2fnuz": 13,
+    "torch.float8_e8m0fnu": 14,
+}
 
 _CUDA_ROOTS = _wheels.cuda_roots()
 
@@ -72,7 +80,7 @@ def export(tensor: Any, stream: int | None) -> tuple[object, int | None]:
     if torch and isinstance(tensor, torch.Tensor):
         if stream is None and tensor.is_cuda:
             stream = torch.cuda.current_stream(tensor.device).cuda_stream
-        return torch.utils.dlpack.to_dlpack(tensor.detach()), stream
+        return _export_torch(torch, tensor.detach()), stream
 
     device_type, device = tensor.__dlpack_device__()
     options = {}
@@ -84,6 +92,27 @@ def export(tensor: Any, stream: int | None) -> tuple[object, int | None]:
         return tensor.__dlpack__(max_version=(1, 0), **options), stream
     except TypeError:  # from a producer older than DLPack 1.0
         return tensor.__dlpack__(**options), stream
+
+
+def _export_torch(torch: Any, tensor: Any) -> object:
+    """For PyTorch before 2.10, whose `to_dlpack` may refuse fp8: that goes as bytes, and is then relabelled."""
+    code = _FLOAT8_CODES.get(str(tensor.dtype))
+    if code is None:
+        return torch.utils.dlpack.to_dlpack(tensor)
+
+    import ctypes
+
+    capsule = torch.utils.dlpack.to_dlpack(tensor.view(torch.uint8))
+    ctypes.c_uint8.from_address(_capsule_pointer()(capsule, b"dltensor") + _DTYPE_CODE_OFFSET).value = code
+    return capsule
+
+
+@functools.cache
+def _capsule_pointer() -> Any:
+    import ctypes
+
+    prototype = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    return prototype(("PyCapsule_GetPointer", ctypes.pythonapi))
 
 
 def _current_stream(tensor: Any, device: int) -> int:
