@@ -11,6 +11,7 @@ option(KJIT_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(KJIT_INSTALL "Give kjit install rules" ${PROJECT_IS_TOP_LEVEL})
 option(KJIT_BUILD_PYTHON "Build the Python package, in python/ of the build tree" OFF)
 option(KJIT_BUILD_FUZZERS "Build the libFuzzer targets, which needs clang" OFF)
+option(KJIT_STATIC_LIBSTDCXX "Give each binary a private copy of libstdc++, as a wheel needs" OFF)
 option(KJIT_WERROR "Treat warnings as errors" OFF)
 set(KJIT_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")
 

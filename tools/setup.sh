@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The set-up that tools/quickstart, tools/test and tools/lint share. Source it from the repository's root.
+# The set-up that the scripts in tools/ share. Source it from the repository's root.
 #
 # It looks for files and programs, not for package names, so whatever is there already counts and needs no network.
 
@@ -94,6 +94,26 @@ need_python_packages() {
   pip_install "$@" || die "pip could not install $*"
 }
 
+# Environments from conda-forge, for what neither apt nor PyPI has: PyTorch without CUDA, and a compiler for an old glibc.
+
+# Makes .deps/NAME, unless it was last made from the same list.
+need_environment() { # NAME CONDA_PACKAGE... -- PIP_ARGUMENT...
+  local prefix=$deps/$1 wanted=${*:2} packages=()
+  shift
+  [[ $(cat "$prefix/wanted.txt" 2>/dev/null) != "$wanted" ]] || return 0
+  command -v micromamba >/dev/null ||
+    die "this needs micromamba, a single program: see https://mamba.readthedocs.io, or 'conda install -c conda-forge micromamba'"
+  while [[ $1 != -- ]]; do packages+=("$1") && shift; done
+
+  say "Installing into ${prefix#"$PWD"/}: $wanted"
+  rm -rf "$prefix"
+  micromamba create --yes --prefix "$prefix" --override-channels --channel conda-forge --no-pyc pip "${packages[@]}" \
+    >/dev/null || die "micromamba could not install ${packages[*]}"
+  "$prefix/bin/python" -m pip install --quiet --no-compile --root-user-action=ignore "${@:2}" ||
+    die "pip could not install ${*:2}"
+  echo "$wanted" >"$prefix/wanted.txt"
+}
+
 # NVRTC and the CUDA headers: a toolkit's, or else NVIDIA's wheels in .deps/cuda, where CMake looks.
 
 # Cubins from NVRTC 13 need driver 580 or later.
@@ -158,7 +178,8 @@ configure() { # PRESET [CMAKE_OPTION...]
   cache=$(build_dir_of "$preset")/CMakeCache.txt
   # CMake refuses a build folder that was configured in another place, as after moving the checkout.
   [[ -f $cache ]] && ! grep -qxF "CMAKE_HOME_DIRECTORY:INTERNAL=$PWD" "$cache" && fresh=(--fresh)
-  cmake --preset "$preset" "${fresh[@]}" --log-level=WARNING -U 'CudaHeaders_*_DIR' -U xxHash_INCLUDE_DIR "$@" >/dev/null
+  cmake --preset "$preset" "${fresh[@]}" --log-level=WARNING -U 'CudaHeaders_*_DIR' -U xxHash_INCLUDE_DIR \
+    -U '_Python_*' -U 'KJIT_TEST_*' "$@" >/dev/null
 }
 
 # Installs what the tests need too, and configures with every target on.
@@ -172,7 +193,7 @@ configure_everything() { # PRESET [CMAKE_OPTION...]
     python=$(command -v "$KJIT_PYTHON") || die "KJIT_PYTHON names $KJIT_PYTHON, which is not a program"
     "$python" -c 'import pytest' 2>/dev/null || die "KJIT_PYTHON names $KJIT_PYTHON, which has no pytest"
   else
-    need_python_packages 'pytest>=8' 'matplotlib>=3.8'
+    need_python_packages 'pytest>=8' pycparser 'matplotlib>=3.8'
   fi
   configure "$1" -DKJIT_BUILD_CLI=ON -DKJIT_BUILD_TESTS=ON -DKJIT_BUILD_PYTHON=ON -DPython_EXECUTABLE="$python" "${@:2}"
 }

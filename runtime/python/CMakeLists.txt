@@ -11,6 +11,7 @@ target_link_libraries(kjit_python PRIVATE kjit kjit_options)
 # A RUNPATH would hide the interpreter's own search path, by which a conda Python finds the libstdc++ and libgcc_s that
 # its other packages need. An RPATH also comes before LD_LIBRARY_PATH, which may hold another release's libkjit.
 target_link_options(kjit_python PRIVATE LINKER:--disable-new-dtags)
+target_link_options(kjit_python PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(kjit_python PROPERTIES OUTPUT_NAME _native SUFFIX .abi3.so
   LIBRARY_OUTPUT_DIRECTORY ${package_dir} INSTALL_RPATH $ORIGIN/lib)
 
@@ -27,4 +28,8 @@ if(SKBUILD)
   install(PROGRAMS $<TARGET_FILE:kjit> DESTINATION kjit/lib RENAME $<TARGET_SONAME_FILE_NAME:kjit> COMPONENT wheel)
   install(PROGRAMS $<TARGET_FILE:kjit_worker> DESTINATION kjit/lib/kjit COMPONENT wheel)
   install(PROGRAMS ${PROJECT_BINARY_DIR}/bin/kjit DESTINATION kjit/bin COMPONENT wheel)
+  # tools/wheel collects these.
+  if(KJIT_NOTICES)
+    install(DIRECTORY ${KJIT_NOTICES}/ DESTINATION ${SKBUILD_METADATA_DIR}/licenses/third-party COMPONENT wheel)
+  endif()
 endif()
