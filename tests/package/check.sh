@@ -1,10 +1,11 @@
 #!/usr/bin/env bash
 # Uses kjit as another project would, from a folder outside the checkout.
 #
-# usage: check.sh installed|dispatch|subdirectory SOURCE_DIR BUILD_DIR [CMAKE_OPTION...]
+# usage: check.sh installed|dispatch|subdirectory|pip SOURCE_DIR BUILD_DIR [PYTHON]
+#
+# OPTIMIZATION and WERROR hold the compiler flags and the KJIT_WERROR of that build.
 set -euo pipefail
-case=$1 source=$2 build=$3
-options=("${@:4}")
+case=$1 source=$2 build=$3 python=${4:-}
 
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
@@ -34,7 +35,7 @@ install_and_move() {
 }
 
 build_example() {
-  cmake -S "examples/$1" -B "$1" -DCMAKE_PREFIX_PATH="$prefix" -DCMAKE_CXX_FLAGS='-Wall -Wextra -Werror' "${options[@]}"
+  cmake -S "examples/$1" -B "$1" -DCMAKE_PREFIX_PATH="$prefix" -DCMAKE_CXX_FLAGS='-Wall -Wextra -Werror'
   cmake --build "$1"
 }
 
@@ -74,16 +75,38 @@ dispatch() {
 }
 
 subdirectory() {
-  cmake -S "$source/tests/package/subdirectory" -B host -DKJIT_SOURCE="$source" "${options[@]}"
+  cmake -S "$source/tests/package/subdirectory" -B host -DKJIT_SOURCE="$source" -DCMAKE_CXX_FLAGS="$OPTIMIZATION" \
+    -DKJIT_WERROR="$WERROR"
   cmake --build host --parallel "$(nproc)"
   expect "1 compiled, 0 from the cache" -- host/embed
   cmake --install host --prefix "$PWD/host-prefix"
   [[ ! -e host-prefix ]] || fail "installing the host installed kjit"
 }
 
+pip_install() {
+  "$python" -m pip install --no-build-isolation --no-deps --no-index --target site "$source" \
+    --config-settings cmake.define.KJIT_WERROR="$WERROR"
+  local binary
+  for binary in site/kjit/{_native.abi3.so,lib/libkjit.so.0,lib/kjit/kjit-worker,bin/kjit}; do
+    expect libc.so -- readelf --dynamic "$binary"
+    [[ $output != *libstdc++* ]] || fail "$binary needs the host's libstdc++"
+    ! nm --dynamic --demangle "$binary" | grep -E ' (std::|__cxa_throw|__gxx_personality|operator new)' ||
+      fail "$binary shares part of libstdc++ with its host"
+  done
+
+  export PYTHONPATH=$PWD/site
+  expect "$PWD/site/kjit/lib/kjit/kjit-worker" -- site/bin/kjit doctor
+  expect -- "$python" -c 'import kjit, torch'
+  expect -- "$python" -c 'import torch, kjit'
+  # These pass exceptions and containers between the extension's libstdc++ and the library's.
+  KJIT_TEST_FAKE_CUDA=$build/lib/libkjit_fake_cuda.so "$python" -m pytest -q -p no:cacheprovider \
+    "$source"/tests/python/test_{load_jit,plans}.py
+}
+
 case $case in
   installed) installed ;;
   dispatch) dispatch ;;
   subdirectory) subdirectory ;;
+  pip) pip_install ;;
   *) fail "unknown case '$case'" ;;
 esac
