@@ -218,7 +218,7 @@ typedef struct kjit_launch_config {
 KJIT_C_API kjit_status kjit_launch(kjit_runtime* runtime, const kjit_spec* spec, const kjit_launch_config* config,
                                    const kjit_arg* args, size_t arg_count, kjit_stream stream);
 
-/* ---- Built-in ops. Their fields are those of the structs in kjit/ops/. ---- */
+/* ---- Built-in ops, which kjit/ops.h declares ---- */
 
 /* Which slots an op may write. Any other trips a device assert. An op takes null for the defaults. */
 typedef struct kjit_slot_options {
@@ -229,113 +229,12 @@ typedef struct kjit_slot_options {
   int32_t skip_negative; /* Rows aimed at negative slots are padding. */
 } kjit_slot_options;
 
-typedef struct kjit_store_cache_args {
-  size_t struct_size;
-  const kjit_tensor* k;
-  const kjit_tensor* v;
-  const kjit_tensor* k_cache;
-  const kjit_tensor* v_cache;
-  const kjit_tensor* indices;
-  const kjit_slot_options* slots;
-  int64_t row_bytes;
-  int64_t v_row_bytes;
-  int64_t num_split;
-} kjit_store_cache_args;
-
-/* k_cache[indices[i]] = k[i], and the same for v, as raw bytes. */
-KJIT_C_API kjit_status kjit_store_cache(kjit_runtime* runtime, const kjit_store_cache_args* args, kjit_stream stream);
-/* Answers as kjit_can_use does. `v_row_bytes` of 0 stands for `row_bytes`. */
-KJIT_C_API kjit_status kjit_can_use_store_cache(kjit_runtime* runtime, int64_t row_bytes, int64_t v_row_bytes,
-                                                int32_t arch);
-
-typedef struct kjit_store_kv_index_args {
-  size_t struct_size;
-  const kjit_tensor* k;
-  const kjit_tensor* v;
-  const kjit_tensor* k_cache;
-  const kjit_tensor* v_cache;
-  const kjit_tensor* idx_k;
-  const kjit_tensor* idx_k_cache;
-  const kjit_tensor* idx_v;       /* May be null. */
-  const kjit_tensor* idx_v_cache; /* May be null. */
-  const kjit_tensor* indices;
-  const kjit_slot_options* slots;
-  int64_t num_kv_heads;
-  int64_t head_bytes;
-} kjit_store_kv_index_args;
-
-KJIT_C_API kjit_status kjit_store_kv_index(kjit_runtime* runtime, const kjit_store_kv_index_args* args,
-                                           kjit_stream stream);
-
-typedef struct kjit_qknorm_rope_args {
-  size_t struct_size;
-  const kjit_tensor* q;
-  const kjit_tensor* k;
-  const kjit_tensor* q_weight;
-  const kjit_tensor* k_weight;
-  const kjit_tensor* cos_sin_cache;
-  const kjit_tensor* positions;
-  int64_t head_dim;
-  int64_t rope_dim;
-  float eps; /* 0 stands for 1e-6. */
-  int32_t is_neox;
-  int32_t round_norm_before_rope;
-} kjit_qknorm_rope_args;
-
-KJIT_C_API kjit_status kjit_qknorm_rope(kjit_runtime* runtime, const kjit_qknorm_rope_args* args, kjit_stream stream);
-
-typedef struct kjit_qknorm_rope_store_args {
-  size_t struct_size;
-  const kjit_tensor* q;
-  const kjit_tensor* k;
-  const kjit_tensor* v;
-  const kjit_tensor* q_weight; /* May be null. */
-  const kjit_tensor* k_weight; /* May be null. */
-  const kjit_tensor* cos_sin_cache;
-  const kjit_tensor* positions;
-  const kjit_tensor* k_cache;
-  const kjit_tensor* v_cache;
-  const kjit_tensor* indices;
-  const kjit_slot_options* slots;
-  const char* norm;                  /* "rms", which null stands for, "gemma" or "none". */
-  const char* kv_dtype;              /* Such as "fp8_e4m3". Null stands for the caches' dtype. */
-  const kjit_tensor* k_scale_tensor; /* If not null, one fp32 element that takes k_scale's place. */
-  const kjit_tensor* v_scale_tensor;
-  float k_scale; /* 0 stands for 1. */
-  float v_scale;
-  int64_t head_dim;
-  int64_t rope_dim;
-  float eps; /* 0 stands for 1e-6. */
-  int32_t is_neox;
-} kjit_qknorm_rope_store_args;
-
-KJIT_C_API kjit_status kjit_qknorm_rope_store(kjit_runtime* runtime, const kjit_qknorm_rope_store_args* args,
-                                              kjit_stream stream);
-
-typedef struct kjit_topk_args {
-  size_t struct_size;
-  const kjit_tensor* scores;
-  const kjit_tensor* seq_lens;
-  const kjit_tensor* page_tables;
-  const kjit_tensor* out_page_indices;
-  const kjit_tensor* out_raw_indices; /* May be null. */
-  int64_t page_size;
-  int64_t sorted;
-} kjit_topk_args;
-
-KJIT_C_API kjit_status kjit_topk_v1(kjit_runtime* runtime, const kjit_topk_args* args, kjit_stream stream);
-/* `plan` may be null. */
-KJIT_C_API kjit_status kjit_topk_v2(kjit_runtime* runtime, const kjit_topk_args* args, const kjit_tensor* plan,
-                                    kjit_stream stream);
-KJIT_C_API kjit_status kjit_plan_topk_v2(kjit_runtime* runtime, const kjit_tensor* seq_lens, const kjit_tensor* plan,
-                                         int64_t static_threshold, kjit_stream stream);
-/* Answers as kjit_can_use does, which serves the other ops. `version` is 1 or 2. */
-KJIT_C_API kjit_status kjit_can_use_topk(kjit_runtime* runtime, int64_t topk, int64_t version, int32_t arch);
-
 #ifdef __cplusplus
 }
 #endif
 
 /* NOLINTEND(modernize-*, readability-identifier-naming, performance-enum-size, cppcoreguidelines-*) */
+
+#include "kjit/ops.h"
 
 #endif

@@ -1,11 +1,12 @@
 #include <array>
 #include <memory_resource>
 
+#include "bindings/convert.hpp"
 #include "capi/boundary.hpp"
-#include "capi/convert.hpp"
 #include "kjit/ops/registry.hpp"
 
 using namespace kjit;
+using namespace kjit::bindings;
 using namespace kjit::capi;
 
 namespace {

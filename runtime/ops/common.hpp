@@ -8,10 +8,11 @@
 #include <string>
 #include <utility>
 
+#include "base/format.hpp"
 #include "kernels/common/params.h"
 #include "kjit/match.hpp"
-#include "kjit/ops/slots.hpp"
-#include "kjit/template.hpp"
+#include "ops/model.hpp"
+#include "ops/op.hpp"
 
 namespace kjit::ops {
 

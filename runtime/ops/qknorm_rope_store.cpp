@@ -1,6 +1,5 @@
 #include "kjit/ops/qknorm_rope_store.hpp"
 
-#include <array>
 #include <cmath>
 
 #include "kernels/qknorm_rope_store_params.h"
@@ -9,16 +8,11 @@
 namespace kjit::ops {
 namespace {
 
-/// In the order of Norm.
-constexpr std::array<std::string_view, 3> kNormWords{"rms", "gemma", "none"};
-
 bool is_fp8(DType dtype) { return dtype == fp8_e4m3 || dtype == fp8_e5m2; }
 
 Spec spec_of(const QknormRopeStoreKey& key) {
-  const auto norm = static_cast<std::size_t>(key.norm);
   return qknorm_rope_store_template()(key.head_dim, key.rope_dim, key.is_neox, key.dtype,
-                                      key.kv_dtype.value_or(key.dtype),
-                                      norm < kNormWords.size() ? kNormWords[norm] : "unknown");
+                                      key.kv_dtype.value_or(key.dtype), word_of(key.norm));
 }
 
 DType kv_dtype_of(Matcher& match, const QknormRopeStoreArgs& args) {
@@ -53,13 +47,29 @@ void set_scale(Matcher& match, const char* name, const Scale& scale, DType kv_dt
   }
 }
 
+void plan(const Model& model, Needs& needs) {
+  for (const Layers& layers : model.attention) {
+    if (!model.dtype || !layers.cache) continue;
+    const auto& [heads, v_head_dim, kv_dtype] = *layers.cache;
+    if (v_head_dim.value != layers.head_dim.value) {
+      needs.note(text("no qknorm_rope_store: {} differs from {}", v_head_dim.from, layers.head_dim.from));
+      continue;
+    }
+    for (const std::string& norm : layers.norms.value) {
+      needs.add(
+          text("{} kv_dtype={} norm={}", rope_assignments(layers, model.dtype->value), name_of(kv_dtype.value), norm),
+          {layers.head_dim.from, layers.rope_dim.from, model.dtype->from, kv_dtype.from, layers.is_neox.from,
+           layers.norms.from});
+    }
+  }
+}
+
 }  // namespace
 
 Norm parse_norm(std::string_view text) {
-  const auto* found = std::ranges::find(kNormWords, text);
-  if (found != kNormWords.end()) return static_cast<Norm>(found - kNormWords.begin());
-  throw Error(ErrorKind::kInvalidArgument,
-              "qknorm_rope_store: norm=" + std::string(text) + " is not rms, gemma or none");
+  Norm norm{};
+  Word(norm).set(text, "qknorm_rope_store", "norm");
+  return norm;
 }
 
 const Template& qknorm_rope_store_template() {
@@ -67,8 +77,8 @@ const Template& qknorm_rope_store_template() {
       .name = "qknorm_rope_store",
       .entries = rope_entries("qknorm_rope_store",
                               std::string("{dtype}, {kv_dtype}, ") + kRopeLayout + ", kjit::kernels::Norm::{norm}"),
-      .params = rope_params({dtype("kv_dtype").one_of({fp16, bf16, fp8_e4m3, fp8_e5m2}).defaults_like("dtype"),
-                             choice("norm", {kNormWords.begin(), kNormWords.end()}).defaults_to("rms")}),
+      .params = rope_params(
+          {dtype("kv_dtype").one_of({fp16, bf16, fp8_e4m3, fp8_e5m2}).defaults_like("dtype"), choice_of<Norm>("norm")}),
       .rules = {rope_fits_head(),
                 {"{kv_dtype} is neither fp8 nor {dtype}",
                  [](const Spec& spec) {
@@ -116,6 +126,26 @@ void qknorm_rope_store(Runtime& runtime, const QknormRopeStoreArgs& args, Stream
 
   const Spec spec = spec_of({call.head_dim(), call.rope_dim(), args.is_neox, args.q.dtype, kv_dtype, args.norm});
   call.launch(runtime.kernel(spec, match.device()), {&params.rope.q, &params.rope.k, &params.v}, params, stream);
+}
+
+Op qknorm_rope_store_op() {
+  using A = QknormRopeStoreArgs;
+  using K = QknormRopeStoreKey;
+  const Function apply = call<A, qknorm_rope_store>(
+      "qknorm_rope_store", "`qknorm_rope`, then `store_cache` of k and v, in one launch.",
+      {out<&A::q>("q"), out<&A::k>("k"), in<&A::v>("v"), in<&A::q_weight>("q_weight"), in<&A::k_weight>("k_weight"),
+       in<&A::cos_sin_cache>("cos_sin_cache"), in<&A::positions>("positions"), out<&A::k_cache>("k_cache"),
+       out<&A::v_cache>("v_cache"), in<&A::indices>("indices"), in<&A::is_neox>("is_neox").required(),
+       in<&A::norm>("norm", R"("gemma" has a gain of `1 + weight`, and "none" takes no weights.)"), in<&A::eps>("eps"),
+       in<&A::kv_dtype>("kv_dtype", "Defaults to the caches' dtype. Name it for fp8 that is held as uint8."),
+       in<&A::k_scale>("k_scale", "Divides k on its way to fp8: a number, or one fp32 element on the device."),
+       in<&A::v_scale>("v_scale"), in<&A::slots>("slots"), in<&A::head_dim>("head_dim"), in<&A::rope_dim>("rope_dim")});
+  const Function can_use = query<K, can_use_qknorm_rope_store>(
+      "can_use_qknorm_rope_store", "Whether `qknorm_rope_store` takes this layout.",
+      {in<&K::head_dim>("head_dim").required(), in<&K::rope_dim>("rope_dim").required(),
+       in<&K::is_neox>("is_neox").required(), in<&K::dtype>("dtype").required(),
+       in<&K::kv_dtype>("kv_dtype", "Defaults to `dtype`."), in<&K::norm>("norm")});
+  return {qknorm_rope_store_template, {apply, can_use}, plan};
 }
 
 }  // namespace kjit::ops

@@ -1,22 +1,27 @@
 #include "kjit/ops/registry.hpp"
 
-#include <array>
 #include <string>
 
-#include "kjit/ops/qknorm_rope.hpp"
-#include "kjit/ops/qknorm_rope_store.hpp"
-#include "kjit/ops/store_cache.hpp"
-#include "kjit/ops/store_kv_index.hpp"
-#include "kjit/ops/topk.hpp"
+#include "base/format.hpp"
+#include "base/text_file.hpp"
+#include "ops/op.hpp"
 
 namespace kjit::ops {
 
+std::span<const Op> all_ops() {
+#define KJIT_MAKE_OP(name) name##_op(),
+  static const auto* const kOps = new std::vector{KJIT_FOR_EACH_OP(KJIT_MAKE_OP)};
+#undef KJIT_MAKE_OP
+  return *kOps;
+}
+
 std::span<const Template* const> builtins() {
-  static const std::array kBuiltins{
-      &store_cache_template(),       &store_kv_index_template(), &qknorm_rope_template(),
-      &qknorm_rope_store_template(), &topk_v1_template(),        &topk_v2_template(),
-  };
-  return kBuiltins;
+  static const auto* const kBuiltins = [] {
+    auto* templates = new std::vector<const Template*>;
+    for (const Op& op : all_ops()) templates->push_back(&op.kernel());
+    return templates;
+  }();
+  return *kBuiltins;
 }
 
 const Template& builtin(std::string_view name) {
@@ -25,7 +30,7 @@ const Template& builtin(std::string_view name) {
     if (candidate->name() == name) return *candidate;
     known += (known.empty() ? "" : ", ") + candidate->name();
   }
-  throw Error(ErrorKind::kInvalidArgument, "unknown kernel '" + std::string(name) + "'; the kernels are " + known);
+  fail(ErrorKind::kInvalidArgument, "unknown kernel '{}'; the kernels are {}", excerpt(name), known);
 }
 
 }  // namespace kjit::ops

@@ -34,6 +34,11 @@ std::vector<std::string> rope_entries(const std::string& kernel, const std::stri
   return {start + ", 1, true>", start + ", kjit::kernels::kBatchHeads, true>", start + ", 1, false>"};
 }
 
+std::string rope_assignments(const Layers& layers, DType dtype) {
+  return text("head_dim={} rope_dim={} is_neox={} dtype={}", layers.head_dim.value, layers.rope_dim.value,
+              layers.is_neox.value, name_of(dtype));
+}
+
 kernels::Heads RopeCall::heads(const char* name, const Tensor& tensor, Extent& count, bool is_written) {
   const Match matched = (*match_)(name, tensor);
   matched.shape({tokens_, count, head_dim_}).dtype_of("q", *q_).dense_last();

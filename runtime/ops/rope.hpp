@@ -24,6 +24,9 @@ std::vector<std::string> rope_entries(const std::string& kernel, const std::stri
 
 inline constexpr const char* kRopeLayout = "kjit::kernels::HeadLayout<{head_dim}, {rope_dim}, {is_neox}>";
 
+/// The assignments of `rope_params` for these layers.
+std::string rope_assignments(const Layers& layers, DType dtype);
+
 /// The checks and the geometry of one call.
 class RopeCall {
  public:

@@ -19,6 +19,28 @@ void check_num_split(const Matcher& match, std::int64_t num_split, std::int64_t 
              " bytes, expected 0, 1, 2 for rows that divide by 256, or 4 for rows that divide by 512");
 }
 
+struct Key {
+  std::int64_t row_bytes = 0;
+  std::int64_t v_row_bytes = 0;
+};
+
+Support ask(Runtime& runtime, const Key& key, std::optional<Target> target) {
+  return can_use_store_cache(runtime, key.row_bytes, key.v_row_bytes, target);
+}
+
+void plan(const Model& model, Needs& needs) {
+  for (const Layers& layers : model.attention) {
+    if (!layers.cache) continue;
+    const auto& [heads, v_head_dim, dtype] = *layers.cache;
+    const std::int64_t k_bytes = heads.value * layers.head_dim.value * size_of(dtype.value);
+    const std::int64_t v_bytes = heads.value * v_head_dim.value * size_of(dtype.value);
+    needs.add(text("row_bytes={} v_row_bytes={}", k_bytes, v_bytes),
+              {heads.from, layers.head_dim.from, v_head_dim.from, dtype.from});
+    // What the query is asked when it is given only K's width.
+    needs.add(text("row_bytes={}", k_bytes), {heads.from, layers.head_dim.from, dtype.from});
+  }
+}
+
 }  // namespace
 
 [[gnu::hot]] const Template& store_cache_template() {
@@ -69,6 +91,23 @@ Support can_use_store_cache(Runtime& runtime, std::int64_t row_bytes, std::int64
   const CopyBlock block(kernel, threads);
   (params.unit == widest ? kernel : kernel.entry(kUnaligned))
       .launch({.grid = block.count_for(threads), .block = block.size(), .stream = stream}, params);
+}
+
+Op store_cache_op() {
+  using A = StoreCacheArgs;
+  const Function store = call<A, store_cache>(
+      "store_cache", "Sets `k_cache[indices[i]] = k[i]`, and the same for v, as raw bytes.",
+      {in<&A::k>("k", "`[tokens, width]` or `[tokens, heads, dim]` of any dtype, with contiguous rows."),
+       in<&A::v>("v"), out<&A::k_cache>("k_cache", "Like k, with a row for each slot."), out<&A::v_cache>("v_cache"),
+       in<&A::indices>("indices", "int32 or int64 `[tokens]`. A slot out of range trips a device assert."),
+       in<&A::slots>("slots"), in<&A::row_bytes>("row_bytes", "If not 0, what k's rows must measure."),
+       in<&A::v_row_bytes>("v_row_bytes", "Likewise for v."),
+       in<&A::num_split>("num_split", "0, 1, 2 for rows that divide by 256 bytes, or 4 for 512. It changes nothing.")});
+  const Function can_use =
+      query<Key, ask>("can_use_store_cache", "Whether `store_cache` takes rows of these sizes.",
+                      {in<&Key::row_bytes>("row_bytes").required(),
+                       in<&Key::v_row_bytes>("v_row_bytes", "0 stands for the size of k's rows.")});
+  return {store_cache_template, {store, can_use}, plan};
 }
 
 }  // namespace kjit::ops

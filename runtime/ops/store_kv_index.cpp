@@ -8,6 +8,20 @@ namespace {
 
 enum Entry : std::uint8_t { kAligned, kUnaligned };
 
+struct Key {
+  std::int64_t head_bytes = 0;
+};
+
+Support ask(Runtime& runtime, const Key& key, std::optional<Target> target) {
+  return can_use_store_kv_index(runtime, key.head_bytes, target);
+}
+
+void plan(const Model& model, Needs& needs) {
+  if (!model.index) return;
+  const auto& [head_dim, dtype] = *model.index;
+  needs.add(text("head_bytes={}", head_dim.value * size_of(dtype.value)), {head_dim.from, dtype.from});
+}
+
 }  // namespace
 
 const Template& store_kv_index_template() {
@@ -74,6 +88,22 @@ void store_kv_index(Runtime& runtime, const StoreKvIndexArgs& args, Stream strea
   const std::int64_t blocks = index_blocks + block.count_for(kv_threads);
   kernel.entry(params.unit == kernels::kWidestAccess ? kAligned : kUnaligned)
       .launch({.grid = blocks, .block = block.size(), .stream = stream}, params);
+}
+
+Op store_kv_index_op() {
+  using A = StoreKvIndexArgs;
+  const Function store = call<A, store_kv_index>(
+      "store_kv_index",
+      "Stores k, v, idx_k and perhaps idx_v in their caches at the same slots, as `store_cache` would.",
+      {in<&A::k>("k"), in<&A::v>("v"), out<&A::k_cache>("k_cache"), out<&A::v_cache>("v_cache"),
+       in<&A::idx_k>("idx_k", "One head for each token."), out<&A::idx_k_cache>("idx_k_cache"), in<&A::idx_v>("idx_v"),
+       out<&A::idx_v_cache>("idx_v_cache", "Unused without idx_v."), in<&A::indices>("indices"), in<&A::slots>("slots"),
+       in<&A::num_kv_heads>("num_kv_heads", "If not 0, what k's rows must hold."),
+       in<&A::head_bytes>("head_bytes", "If not 0, what idx_k's rows must measure.")});
+  const Function can_use =
+      query<Key, ask>("can_use_store_kv_index", "Whether `store_kv_index` takes heads of this size.",
+                      {in<&Key::head_bytes>("head_bytes").required()});
+  return {store_kv_index_template, {store, can_use}, plan};
 }
 
 }  // namespace kjit::ops

@@ -169,6 +169,46 @@ void launch(const Kernel& kernel, kernels::TopkParams& params, Stream stream) {
                 params);
 }
 
+struct TopkV2Args : TopkArgs {
+  std::optional<Tensor> plan{};
+};
+
+void run_v2(Runtime& runtime, const TopkV2Args& args, Stream stream) { topk_v2(runtime, args, args.plan, stream); }
+
+struct Key {
+  std::int64_t topk = 0;
+  std::int64_t version = 2;
+};
+
+Support ask(Runtime& runtime, const Key& key, std::optional<Target> target) {
+  return can_use_topk(runtime, key.topk, key.version, target);
+}
+
+/// Those of both versions, then a version's own.
+std::vector<Field> topk_fields(std::initializer_list<Field> own) {
+  using A = TopkArgs;
+  std::vector<Field> fields{
+      in<&A::scores>("scores", "fp32 `[rows, width]`."),
+      in<&A::seq_lens>("seq_lens"),
+      in<&A::page_tables>("page_tables",
+                          "Position p becomes `page_tables[row, p / page_size] * page_size + p % page_size`."),
+      out<&A::out_page_indices>("out_page_indices", "int32 `[rows, k]`. Places past the row's length get -1."),
+      in<&A::page_size>("page_size").required(),
+      out<&A::out_raw_indices>("out_raw_indices", "int32 `[rows, k]`, for the same picks as positions."),
+      in<&A::sorted>("sorted", "Ascending positions, rather than any order.")};
+  fields.insert(fields.end(), own);
+  return fields;
+}
+
+void plan_v1(const Model& model, Needs& needs) {
+  if (model.topk && check(topk_v1_template()(model.topk->value)))
+    needs.add(text("topk={}", model.topk->value), {model.topk->from});
+}
+
+void plan_v2(const Model& model, Needs& needs) {
+  if (model.topk) needs.add("", {model.topk->from});
+}
+
 }  // namespace
 
 const Template& topk_v1_template() {
@@ -229,6 +269,29 @@ void plan_topk_v2(Runtime& runtime, const TopkPlanArgs& args, Stream stream) {
       .entry(kPlan)
       .launch({.grid = 1, .block = kernels::kPlanBlock, .shared_bytes = sizeof(kernels::PlanShared), .stream = stream},
               params);
+}
+
+Op topk_v1_op() {
+  const Function select = call<TopkArgs, topk_v1>(
+      "topk_v1", "Selects exactly the k greatest of each row's first `seq_lens[row]` scores, for a k of 512 or 1024.",
+      topk_fields({}));
+  return {topk_v1_template, {select}, plan_v1};
+}
+
+Op topk_v2_op() {
+  using P = TopkPlanArgs;
+  const Function select = call<TopkV2Args, run_v2>(
+      "topk_v2", "As `topk_v1`, for any k up to 2048.",
+      topk_fields({in<&TopkV2Args::plan>("plan", "From `plan_topk_v2`. It steers speed alone, so it may be stale.")
+                       .required()}));
+  const Function make_plan = call<P, plan_topk_v2>(
+      "plan_topk_v2", "Lists the rows that are longer than a threshold, for `topk_v2`.",
+      {in<&P::seq_lens>("seq_lens"),
+       out<&P::plan>("plan", "int32 `[rows + 1, 2]`.").or_new("(seq_lens.numel() + 1, 2)", "int32"),
+       in<&P::static_threshold>("static_threshold", "If it is not positive, kjit chooses.")});
+  const Function can_use = query<Key, ask>("can_use_topk", "Whether this k suits `topk_v1` (version 1) or `topk_v2`.",
+                                           {in<&Key::topk>("topk").required(), in<&Key::version>("version")});
+  return {topk_v2_template, {select, make_plan, can_use}, plan_v2};
 }
 
 }  // namespace kjit::ops

@@ -10,15 +10,10 @@
 #include <utility>
 #include <vector>
 
+#include "ops/model.hpp"
 #include "plan/json.hpp"
 
 namespace kjit {
-
-template <class T>
-struct Sourced {
-  T value;
-  std::string from;  ///< Such as "text_config.head_dim=128" or "--head-dim 128".
-};
 
 /// No count or size in a config comes near it, and a product of three stays far inside 64 bits.
 inline constexpr std::int64_t kMaxCount = std::int64_t{1} << 20U;

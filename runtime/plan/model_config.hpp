@@ -9,8 +9,6 @@
 
 namespace kjit {
 
-using Count = Sourced<std::int64_t>;
-
 /// The attention layers that share one shape.
 struct Pool {
   Count head_dim;

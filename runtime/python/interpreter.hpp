@@ -84,11 +84,11 @@ void deliver_logs();
 /// Sets the Python exception that stands for a C++ one.
 void set_exception(const std::exception_ptr& exception) noexcept;
 
-/// The METH_FASTCALL form of a function.
-template <Ref (*Function)(Arguments)>
-PyObject* entry_point(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count) {
+/// Gives the body's result to Python, or sets the exception that it threw.
+template <class Body>
+PyObject* guarded(Body body) {
   try {
-    Ref result = Function({args, static_cast<std::size_t>(count)});
+    Ref result = body();
     deliver_logs();
     return result.release();
   } catch (const Raised&) {
@@ -97,6 +97,12 @@ PyObject* entry_point(PyObject* /*module*/, PyObject* const* args, Py_ssize_t co
     set_exception(std::current_exception());
     return nullptr;
   }
+}
+
+/// The METH_FASTCALL form of a function.
+template <Ref (*Function)(Arguments)>
+PyObject* entry_point(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count) {
+  return guarded([&] { return Function({args, static_cast<std::size_t>(count)}); });
 }
 
 template <Ref (*Function)(Arguments)>

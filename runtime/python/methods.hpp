@@ -8,8 +8,8 @@
 
 namespace kjit::python {
 
-/// The built-in ops and their can-use queries.
-std::vector<PyMethodDef> op_methods();
+/// Adds the built-in ops and their can-use queries.
+void add_ops(PyObject* module);
 /// Declaring, specializing, building and loading templates.
 std::vector<PyMethodDef> template_methods();
 

@@ -1,206 +1,184 @@
-// Each built-in's arguments, in the order in which kjit/_ops.py passes them.
+// The built-in ops and their queries. Each takes its declaration's fields by position, as its torch schema has them.
 
-#include "kjit/kjit.hpp"
-#include "python/call.hpp"
+#include <utility>
+
+#include "ops/op.hpp"
 #include "python/methods.hpp"
+#include "python/tensors.hpp"
 
 namespace kjit::python {
 namespace {
 
-struct StoreCache {
-  static constexpr const char* kSchema =
-      "store_cache(Tensor k, Tensor v, Tensor(a!) k_cache, Tensor(b!) v_cache, Tensor indices, SymInt size_limit, "
-      "SymInt reserved_skip_index, bool skip_negative, SymInt row_bytes, SymInt v_row_bytes, SymInt num_split) -> ()";
-
-  static Ref call(Call& in) {
-    return in.run(ops::store_cache, ops::StoreCacheArgs{.k = in.tensor(),
-                                                        .v = in.tensor(),
-                                                        .k_cache = in.output(),
-                                                        .v_cache = in.output(),
-                                                        .indices = in.tensor(),
-                                                        .slots = in.slots(),
-                                                        .row_bytes = in.integer(),
-                                                        .v_row_bytes = in.integer(),
-                                                        .num_split = in.integer()});
+/// An unknown name is a mistake. A library's own dtype that kjit lacks is only unsupported, so a query says no to it.
+DType read_dtype(PyObject* object) {
+  const Ref name = call_host("value_text", "(O)", object);
+  try {
+    return parse_dtype(to_text(name.get()));
+  } catch (const Error& error) {
+    throw Error(PyUnicode_Check(object) ? error.kind() : ErrorKind::kUnsupported, error.what());
   }
-};
-
-struct CanUseStoreCache {
-  static constexpr const char* kSchema = "can_use_store_cache(int size, int v_row_bytes, str? arch) -> bool";
-
-  static Ref call(Call& in) {
-    const auto row_bytes = in.integer();
-    return in.ask(ops::can_use_store_cache, row_bytes, in.integer());
-  }
-};
-
-struct StoreKvIndex {
-  static constexpr const char* kSchema =
-      "store_kv_index(Tensor k, Tensor v, Tensor(a!) k_cache, Tensor(b!) v_cache, Tensor idx_k, Tensor(c!) "
-      "idx_k_cache, Tensor? idx_v, Tensor(d!)? idx_v_cache, Tensor indices, SymInt size_limit, SymInt "
-      "reserved_skip_index, bool skip_negative, SymInt num_kv_heads, SymInt head_bytes) -> ()";
-
-  static Ref call(Call& in) {
-    return in.run(ops::store_kv_index, ops::StoreKvIndexArgs{.k = in.tensor(),
-                                                             .v = in.tensor(),
-                                                             .k_cache = in.output(),
-                                                             .v_cache = in.output(),
-                                                             .idx_k = in.tensor(),
-                                                             .idx_k_cache = in.output(),
-                                                             .idx_v = in.optional_tensor(),
-                                                             .idx_v_cache = in.optional_output(),
-                                                             .indices = in.tensor(),
-                                                             .slots = in.slots(),
-                                                             .num_kv_heads = in.integer(),
-                                                             .head_bytes = in.integer()});
-  }
-};
-
-struct CanUseStoreKvIndex {
-  static constexpr const char* kSchema = "can_use_store_kv_index(int head_bytes, str? arch) -> bool";
-
-  static Ref call(Call& in) { return in.ask(ops::can_use_store_kv_index, in.integer()); }
-};
-
-struct QknormRope {
-  static constexpr const char* kSchema =
-      "qknorm_rope(Tensor(a!) q, Tensor(b!) k, Tensor q_weight, Tensor k_weight, Tensor cos_sin_cache, Tensor "
-      "positions, bool is_neox, float eps, bool round_norm_before_rope, SymInt head_dim, SymInt rope_dim) -> ()";
-
-  static Ref call(Call& in) {
-    return in.run(ops::qknorm_rope, ops::QknormRopeArgs{.q = in.output(),
-                                                        .k = in.output(),
-                                                        .q_weight = in.tensor(),
-                                                        .k_weight = in.tensor(),
-                                                        .cos_sin_cache = in.tensor(),
-                                                        .positions = in.tensor(),
-                                                        .is_neox = in.flag(),
-                                                        .eps = in.real(),
-                                                        .round_norm_before_rope = in.flag(),
-                                                        .head_dim = in.integer(),
-                                                        .rope_dim = in.integer()});
-  }
-};
-
-struct CanUseQknormRope {
-  static constexpr const char* kSchema =
-      "can_use_qknorm_rope(int head_dim, int rope_dim, bool is_neox, ScalarType dtype, ScalarType cache_dtype, bool "
-      "round_norm_before_rope, str? arch) -> bool";
-
-  static Ref call(Call& in) {
-    return in.ask(ops::can_use_qknorm_rope, ops::QknormRopeKey{.head_dim = in.integer(),
-                                                               .rope_dim = in.integer(),
-                                                               .is_neox = in.flag(),
-                                                               .dtype = in.dtype(),
-                                                               .cache_dtype = in.dtype(),
-                                                               .round_norm_before_rope = in.flag()});
-  }
-};
-
-struct QknormRopeStore {
-  static constexpr const char* kSchema =
-      "qknorm_rope_store(Tensor(a!) q, Tensor(b!) k, Tensor v, Tensor? q_weight, Tensor? k_weight, Tensor "
-      "cos_sin_cache, Tensor positions, Tensor(c!) k_cache, Tensor(d!) v_cache, Tensor indices, bool is_neox, str "
-      "norm, float eps, ScalarType? kv_dtype, Tensor? k_scale, float k_scale_number, Tensor? v_scale, float "
-      "v_scale_number, SymInt size_limit, SymInt reserved_skip_index, bool skip_negative, SymInt head_dim, SymInt "
-      "rope_dim) -> ()";
-
-  static Ref call(Call& in) {
-    return in.run(ops::qknorm_rope_store, ops::QknormRopeStoreArgs{.q = in.output(),
-                                                                   .k = in.output(),
-                                                                   .v = in.tensor(),
-                                                                   .q_weight = in.optional_tensor(),
-                                                                   .k_weight = in.optional_tensor(),
-                                                                   .cos_sin_cache = in.tensor(),
-                                                                   .positions = in.tensor(),
-                                                                   .k_cache = in.output(),
-                                                                   .v_cache = in.output(),
-                                                                   .indices = in.tensor(),
-                                                                   .is_neox = in.flag(),
-                                                                   .norm = ops::parse_norm(in.word()),
-                                                                   .eps = in.real(),
-                                                                   .kv_dtype = in.optional_dtype(),
-                                                                   .k_scale = in.scale(),
-                                                                   .v_scale = in.scale(),
-                                                                   .slots = in.slots(),
-                                                                   .head_dim = in.integer(),
-                                                                   .rope_dim = in.integer()});
-  }
-};
-
-struct CanUseQknormRopeStore {
-  static constexpr const char* kSchema =
-      "can_use_qknorm_rope_store(int head_dim, int rope_dim, bool is_neox, ScalarType dtype, ScalarType? kv_dtype, str "
-      "norm, str? arch) -> bool";
-
-  static Ref call(Call& in) {
-    return in.ask(ops::can_use_qknorm_rope_store, ops::QknormRopeStoreKey{.head_dim = in.integer(),
-                                                                          .rope_dim = in.integer(),
-                                                                          .is_neox = in.flag(),
-                                                                          .dtype = in.dtype(),
-                                                                          .kv_dtype = in.optional_dtype(),
-                                                                          .norm = ops::parse_norm(in.word())});
-  }
-};
-
-ops::TopkArgs read_topk(Call& in) {
-  return {.scores = in.tensor(),
-          .seq_lens = in.tensor(),
-          .page_tables = in.tensor(),
-          .out_page_indices = in.output(),
-          .page_size = in.integer(),
-          .out_raw_indices = in.optional_output(),
-          .sorted = in.flag()};
 }
 
-struct TopkV1 {
-  static constexpr const char* kSchema =
-      "topk_v1(Tensor scores, Tensor seq_lens, Tensor page_tables, Tensor(a!) out_page_indices, SymInt page_size, "
-      "Tensor(b!)? out_raw_indices, bool sorted) -> ()";
+DType to_dtype(PyObject* object) {
+  // A server passes the same object in every call. The GIL guards these, and the reference keeps its address unique.
+  static PyObject* latest = nullptr;
+  static DType meaning = DType::kBool;
+  if (object == latest) return meaning;
+  const DType parsed = read_dtype(object);
+  meaning = parsed;
+  Py_DecRef(std::exchange(latest, share(object).release()));
+  return parsed;
+}
 
-  static Ref call(Call& in) { return in.run(ops::topk_v1, read_topk(in)); }
-};
+/// Fills one call's struct of arguments.
+class Reader {
+ public:
+  Reader(const ops::Function& function, Arguments given) : function_(&function), given_(given) {}
 
-struct TopkV2 {
-  static constexpr const char* kSchema =
-      "topk_v2(Tensor scores, Tensor seq_lens, Tensor page_tables, Tensor(a!) out_page_indices, SymInt page_size, "
-      "Tensor(b!)? out_raw_indices, bool sorted, Tensor? plan) -> ()";
-
-  static Ref call(Call& in) {
-    const ops::TopkArgs args = read_topk(in);
-    return in.run(ops::topk_v2, args, in.optional_tensor());
+  void fill(ops::Arguments& arguments) {
+    try {
+      for (const ops::Field& field : function_->fields) {
+        field_ = &field;
+        name_ = field.name;
+        std::visit([this](auto place) { read(place); }, arguments[field]);
+      }
+    } catch (const BadArgument& bad) {
+      bad.raise_for(std::string(function_->name) + ": " + name_);
+    }
+    if (!given_.empty()) raise(PyExc_TypeError, std::string(function_->name) + ": too many arguments");
   }
-};
 
-struct PlanTopkV2 {
-  static constexpr const char* kSchema =
-      "plan_topk_v2(Tensor seq_lens, Tensor(a!) plan, SymInt static_threshold) -> ()";
+  Stream stream() const { return tensors_.stream().value_or(nullptr); }
 
-  static Ref call(Call& in) {
-    return in.run(ops::plan_topk_v2,
-                  ops::TopkPlanArgs{.seq_lens = in.tensor(), .plan = in.output(), .static_threshold = in.integer()});
+ private:
+  /// PyTorch's dispatcher drops the last arguments where they equal their defaults. For those this gives null.
+  PyObject* next() {
+    if (given_.empty()) return nullptr;
+    return std::exchange(given_, given_.subspan(1)).front();
   }
-};
 
-struct CanUseTopk {
-  static constexpr const char* kSchema = "can_use_topk(int topk, int version, str? arch) -> bool";
-
-  static Ref call(Call& in) {
-    const auto topk = in.integer();
-    return in.ask(ops::can_use_topk, topk, in.integer());
+  PyObject* next_unless_none() {
+    PyObject* object = next();
+    return object != Py_None ? object : nullptr;
   }
+
+  void read(Tensor* tensor) {
+    PyObject* object = field_->may_be_absent ? next_unless_none() : next();
+    if (object != nullptr) tensors_.read(object, field_->is_written, *tensor);
+  }
+
+  void read(std::optional<Tensor>* tensor) {
+    if (PyObject* object = next_unless_none()) tensors_.read(object, field_->is_written, tensor->emplace());
+  }
+
+  void read(std::int64_t* integer) {
+    PyObject* object = next();
+    if (object == nullptr) return;
+    *integer = PyLong_AsLongLong(object);
+    if (*integer == -1) check_conversion(object, "a 64-bit integer");
+  }
+
+  void read(float* real) {
+    PyObject* object = next();
+    if (object == nullptr) return;
+    *real = static_cast<float>(PyFloat_AsDouble(object));
+    if (*real == -1) check_conversion(object, "a float");
+  }
+
+  void read(bool* flag) {
+    PyObject* object = next();
+    if (object == nullptr) return;
+    const int truth = PyObject_IsTrue(object);
+    if (truth == -1) check_conversion(object, "a bool");
+    *flag = truth == 1;
+  }
+
+  void read(DType* dtype) {
+    if (PyObject* object = next()) *dtype = to_dtype(object);
+  }
+
+  void read(std::optional<DType>* dtype) {
+    if (PyObject* object = next_unless_none()) *dtype = to_dtype(object);
+  }
+
+  void read(ops::Word word) {
+    PyObject* object = next();
+    if (object == nullptr) return;
+    if (!PyUnicode_Check(object)) fail_type(object, "a str");
+    word.set(to_text(object), function_->name, name_);
+  }
+
+  /// A schema has no unions, so this takes two: an optional tensor, then the number to use without it.
+  void read(ops::Scale* scale) {
+    PyObject* on_device = next_unless_none();
+    read(&std::get<float>(*scale));
+    if (on_device != nullptr) tensors_.read(on_device, false, scale->emplace<Tensor>());
+  }
+
+  void read(ops::SlotOptions* slots) {
+    name_ = "size_limit";
+    read(&slots->size_limit);
+    name_ = "reserved_skip_index";
+    read(&slots->reserved_skip_index);
+    name_ = "skip_negative";
+    read(&slots->skip_negative);
+  }
+
+  [[gnu::noinline]] static void check_conversion(PyObject* object, const char* expected) {
+    if (PyErr_Occurred() == nullptr) return;
+    const bool overflow = PyErr_ExceptionMatches(PyExc_OverflowError) != 0;
+    take_exception_text();
+    if (overflow) throw BadArgument{false, std::string("does not fit ") + expected};
+    fail_type(object, expected);
+  }
+
+  const ops::Function* function_;
+  Arguments given_;
+  const ops::Field* field_ = nullptr;
+  const char* name_ = nullptr;
+  TensorReader tensors_;
 };
 
-template <class... Ops>
-std::vector<PyMethodDef> definitions() {
-  return {Binding<Ops>::definition()...};
+/// On the tensors' current stream.
+Ref run(const ops::Function& function, Arguments given) {
+  ops::Arguments arguments(function);
+  Reader reader(function, given);
+  reader.fill(arguments);
+  with_runtime([&](Runtime& runtime) { function.run(runtime, arguments.data(), reader.stream()); });
+  return share(Py_None);
+}
+
+/// The arch, or None, follows the fields.
+Ref ask(const ops::Function& function, Arguments given) {
+  if (given.size() != function.fields.size() + 1) raise(PyExc_TypeError, "expected the key and an arch");
+  ops::Arguments key(function);
+  Reader(function, given.first(function.fields.size())).fill(key);
+  std::optional<Target> target;
+  if (given.back() != Py_None) target = Target::parse(to_text(own(PyObject_Str(given.back())).get()));
+  const Support support = with_runtime([&](Runtime& runtime) { return function.ask(runtime, key.data(), target); });
+  return share(support ? Py_True : Py_False);
+}
+
+/// `self` is a capsule of the Function.
+template <Ref (*Body)(const ops::Function&, Arguments)>
+PyObject* bound(PyObject* self, PyObject* const* args, Py_ssize_t count) {
+  const auto* function = static_cast<const ops::Function*>(PyCapsule_GetPointer(self, nullptr));
+  return guarded([&] { return Body(*function, {args, static_cast<std::size_t>(count)}); });
 }
 
 }  // namespace
 
-std::vector<PyMethodDef> op_methods() {
-  return definitions<StoreCache, CanUseStoreCache, StoreKvIndex, CanUseStoreKvIndex, QknormRope, CanUseQknormRope,
-                     QknormRopeStore, CanUseQknormRopeStore, TopkV1, TopkV2, PlanTopkV2, CanUseTopk>();
+void add_ops(PyObject* module) {
+  for (const ops::Op& op : ops::all_ops()) {
+    for (const ops::Function& function : op.functions) {
+      const auto entry = reinterpret_cast<void (*)()>(function.run != nullptr ? &bound<run> : &bound<ask>);
+      // The function object points to it until the very end.
+      auto* method = new PyMethodDef{function.name, reinterpret_cast<PyCFunction>(entry), METH_FASTCALL, function.doc};
+      const Ref self = own(PyCapsule_New(const_cast<ops::Function*>(&function), nullptr, nullptr));
+      const Ref object = own(PyCFunction_NewEx(method, self.get(), nullptr));
+      if (PyModule_AddObjectRef(module, function.name, object.get()) != 0) throw Raised();
+    }
+  }
 }
 
 }  // namespace kjit::python

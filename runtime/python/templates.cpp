@@ -1,6 +1,6 @@
 #include <chrono>
 
-#include "capi/convert.hpp"
+#include "bindings/convert.hpp"
 #include "kjit/ops/registry.hpp"
 #include "kjit/plan.hpp"
 #include "python/methods.hpp"
@@ -77,9 +77,9 @@ double seconds(std::chrono::nanoseconds time) { return std::chrono::duration<dou
 /// Reads a kjit.Param.
 Param to_param(PyObject* object) {
   const auto field = [&](const char* name) { return own(PyObject_GetAttrString(object, name)); };
-  capi::ParamDescription param{.name = std::string(to_text(field("name").get())),
-                               .kind = static_cast<int>(to_integer(field("kind").get())),
-                               .one_of = to_vector<std::string>(field("one_of").get(), to_text)};
+  bindings::ParamDescription param{.name = std::string(to_text(field("name").get())),
+                                   .kind = static_cast<int>(to_integer(field("kind").get())),
+                                   .one_of = to_vector<std::string>(field("one_of").get(), to_text)};
   if (const Ref value = field("default"); value.get() != Py_None) param.default_value = to_text(value.get());
   if (const Ref step = field("multiple_of"); step.get() != Py_None) param.multiple_of = to_integer(step.get());
   const Ref least = field("least");
@@ -88,7 +88,7 @@ Param to_param(PyObject* object) {
     param.range = {least.get() != Py_None ? to_integer(least.get()) : INT64_MIN,
                    most.get() != Py_None ? to_integer(most.get()) : INT64_MAX};
   }
-  return capi::to_param(param);
+  return bindings::to_param(param);
 }
 
 Ref add_template(Arguments args) {

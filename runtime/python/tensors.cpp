@@ -3,7 +3,7 @@
 #include <array>
 #include <utility>
 
-#include "capi/convert.hpp"
+#include "bindings/convert.hpp"
 
 namespace kjit::python {
 namespace {
@@ -61,7 +61,7 @@ void fail_type(PyObject* object, std::string_view expected) {
 
 bool TensorReader::is_tensor(PyObject* object) { return producer_of(object).is_tensor; }
 
-Tensor TensorReader::read(PyObject* object, bool written) {
+void TensorReader::read(PyObject* object, bool written, Tensor& tensor) {
   const Producer producer = producer_of(object);
   kjit_tensor view;
   if (producer.api != nullptr) [[likely]] {
@@ -70,14 +70,12 @@ Tensor TensorReader::read(PyObject* object, bool written) {
     if (!producer.is_tensor) fail_type(object, "a tensor with memory of its own");
     view = import_capsule(object, written);
   }
-  Tensor tensor;
-  if (const char* problem = capi::to_tensor(view, tensor)) throw BadArgument{false, problem};
-  return tensor;
+  if (const char* problem = bindings::to_tensor(view, tensor)) throw BadArgument{false, problem};
 }
 
 void TensorReader::borrow(const dlpack::ExchangeApi& api, PyObject* object, kjit_tensor& view) {
   if (api.borrow(object, &view) != 0) fail_export();
-  if (stream_ || !capi::is_on_gpu(view.device)) return;
+  if (stream_ || !bindings::is_on_gpu(view.device)) return;
   void* stream = nullptr;
   if (api.current_stream(view.device.device_type, view.device.device_id, &stream) != 0) throw Raised();
   stream_ = static_cast<Stream>(stream);

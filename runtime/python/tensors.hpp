@@ -27,7 +27,12 @@ class TensorReader {
   static bool is_tensor(PyObject* object);
 
   /// Throws BadArgument.
-  Tensor read(PyObject* object, bool written = false);
+  void read(PyObject* object, bool written, Tensor& tensor);
+  Tensor read(PyObject* object) {
+    Tensor tensor;
+    read(object, false, tensor);
+    return tensor;
+  }
 
   std::optional<Stream> stream() const { return stream_; }
 

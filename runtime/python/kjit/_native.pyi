@@ -55,5 +55,5 @@ def launch(
     *args: object,
 ) -> None: ...
 
-# The built-in ops and their queries. Each has its schema as its docstring.
+# The built-in ops and their queries. _ops.py has their signatures.
 def __getattr__(name: str) -> Callable[..., bool | None]: ...

@@ -1,9 +1,34 @@
-"""The built-in ops. Each passes its arguments on in the order of its schema in ops.cpp."""
+"""The built-in ops. Written by tools/generate from the declarations in runtime/ops."""
+# ruff: noqa: A002, E501
 
-from numbers import Real
 from typing import Any, Literal, TypeAlias
 
-from ._torch import ask, ops
+from ._torch import ask, check_can_allocate, ops, split_scale, torch_dtype
+
+__all__ = [
+    "can_use_fused_inplace_qknorm_rope",
+    "can_use_fused_qknorm_rope_store",
+    "can_use_store_cache",
+    "can_use_store_kv_index",
+    "can_use_topk",
+    "fused_inplace_qknorm_rope",
+    "fused_qknorm_rope_store",
+    "plan_topk_v2",
+    "store_cache",
+    "store_kv_index",
+    "topk_transform_512",
+    "topk_transform_512_v2",
+]
+
+SCHEMAS = (
+    "store_cache(Tensor k, Tensor v, Tensor(a!) k_cache, Tensor(b!) v_cache, Tensor indices, SymInt size_limit=0, SymInt reserved_skip_index=-1, bool skip_negative=False, SymInt row_bytes=0, SymInt v_row_bytes=0, SymInt num_split=0) -> ()",
+    "store_kv_index(Tensor k, Tensor v, Tensor(a!) k_cache, Tensor(b!) v_cache, Tensor idx_k, Tensor(c!) idx_k_cache, Tensor? idx_v, Tensor(d!)? idx_v_cache, Tensor indices, SymInt size_limit=0, SymInt reserved_skip_index=-1, bool skip_negative=False, SymInt num_kv_heads=0, SymInt head_bytes=0) -> ()",
+    "qknorm_rope(Tensor(a!) q, Tensor(b!) k, Tensor q_weight, Tensor k_weight, Tensor cos_sin_cache, Tensor positions, bool is_neox, float eps=1e-06, bool round_norm_before_rope=False, SymInt head_dim=0, SymInt rope_dim=0) -> ()",
+    "qknorm_rope_store(Tensor(a!) q, Tensor(b!) k, Tensor v, Tensor? q_weight, Tensor? k_weight, Tensor cos_sin_cache, Tensor positions, Tensor(c!) k_cache, Tensor(d!) v_cache, Tensor indices, bool is_neox, str norm, float eps, ScalarType? kv_dtype, Tensor? k_scale, float k_scale_number, Tensor? v_scale, float v_scale_number=1.0, SymInt size_limit=0, SymInt reserved_skip_index=-1, bool skip_negative=False, SymInt head_dim=0, SymInt rope_dim=0) -> ()",
+    "topk_v1(Tensor scores, Tensor seq_lens, Tensor page_tables, Tensor(a!) out_page_indices, SymInt page_size, Tensor(b!)? out_raw_indices, bool sorted=False) -> ()",
+    "topk_v2(Tensor scores, Tensor seq_lens, Tensor page_tables, Tensor(a!) out_page_indices, SymInt page_size, Tensor(b!)? out_raw_indices, bool sorted, Tensor? plan) -> ()",
+    "plan_topk_v2(Tensor seq_lens, Tensor(a!) plan, SymInt static_threshold=0) -> ()",
+)
 
 Tensor: TypeAlias = Any
 """A CUDA tensor of PyTorch, CuPy or any other DLPack producer."""
@@ -14,8 +39,6 @@ Arch: TypeAlias = str | int
 DType: TypeAlias = Any
 """PyTorch's, NumPy's, or a name such as "bf16"."""
 
-Norm: TypeAlias = Literal["rms", "gemma", "none"]
-
 
 def store_cache(
     k: Tensor,
@@ -24,33 +47,47 @@ def store_cache(
     v_cache: Tensor,
     indices: Tensor,
     *,
-    row_bytes: int = 0,
-    v_row_bytes: int = 0,
-    num_split: int = 0,
     size_limit: int = 0,
     reserved_skip_index: int = -1,
     skip_negative: bool = False,
+    row_bytes: int = 0,
+    v_row_bytes: int = 0,
+    num_split: int = 0,
 ) -> None:
     """Sets `k_cache[indices[i]] = k[i]`, and the same for v, as raw bytes.
 
     Args:
-        k, v: `[tokens, width]` or `[tokens, heads, dim]` of any dtype, with contiguous rows.
-        k_cache, v_cache: The same, with a row for each slot.
+        k: `[tokens, width]` or `[tokens, heads, dim]` of any dtype, with contiguous rows.
+        k_cache: Like k, with a row for each slot.
         indices: int32 or int64 `[tokens]`. A slot out of range trips a device assert.
-        row_bytes, v_row_bytes: If not 0, what the rows of k and of v must measure.
-        num_split: 0, 1, 2 for rows that divide by 256 bytes, or 4 for 512. It changes nothing.
-        size_limit: Slots lie below this. 0 stands for the caches' row count.
+        size_limit: Slots lie below this. 0 stands for the caches' slot count.
         reserved_skip_index: When 0 or more, rows aimed at this slot are not written.
         skip_negative: Rows aimed at negative slots are not written.
+        row_bytes: If not 0, what k's rows must measure.
+        v_row_bytes: Likewise for v.
+        num_split: 0, 1, 2 for rows that divide by 256 bytes, or 4 for 512. It changes nothing.
     """
     ops().store_cache(
-        k, v, k_cache, v_cache, indices, size_limit, reserved_skip_index, skip_negative,
-        row_bytes, v_row_bytes, num_split,
-    )  # fmt: skip
+        k,
+        v,
+        k_cache,
+        v_cache,
+        indices,
+        size_limit,
+        reserved_skip_index,
+        skip_negative,
+        row_bytes,
+        v_row_bytes,
+        num_split,
+    )
 
 
 def can_use_store_cache(size: int, v_row_bytes: int = 0, *, arch: Arch | None = None) -> bool:
-    """Whether `store_cache` takes rows of `size` bytes. After a yes, no such call compiles."""
+    """Whether `store_cache` takes rows of these sizes.
+
+    Args:
+        v_row_bytes: 0 stands for the size of k's rows.
+    """
     return ask("can_use_store_cache", size, v_row_bytes, arch)
 
 
@@ -65,21 +102,39 @@ def store_kv_index(
     idx_v_cache: Tensor | None,
     indices: Tensor,
     *,
-    num_kv_heads: int = 0,
-    head_bytes: int = 0,
     size_limit: int = 0,
     reserved_skip_index: int = -1,
     skip_negative: bool = False,
+    num_kv_heads: int = 0,
+    head_bytes: int = 0,
 ) -> None:
-    """Stores k, v, idx_k and perhaps idx_v in their caches at the same slots, in one launch.
+    """Stores k, v, idx_k and perhaps idx_v in their caches at the same slots, as `store_cache` would.
 
-    Rows of k and v hold `num_kv_heads` heads of `head_bytes`, and index rows hold one; 0 takes either from the shapes.
-    The rest is as for `store_cache`.
+    Args:
+        idx_k: One head for each token.
+        idx_v_cache: Unused without idx_v.
+        size_limit: Slots lie below this. 0 stands for the caches' slot count.
+        reserved_skip_index: When 0 or more, rows aimed at this slot are not written.
+        skip_negative: Rows aimed at negative slots are not written.
+        num_kv_heads: If not 0, what k's rows must hold.
+        head_bytes: If not 0, what idx_k's rows must measure.
     """
     ops().store_kv_index(
-        k, v, k_cache, v_cache, idx_k, idx_k_cache, idx_v, idx_v_cache, indices,
-        size_limit, reserved_skip_index, skip_negative, num_kv_heads, head_bytes,
-    )  # fmt: skip
+        k,
+        v,
+        k_cache,
+        v_cache,
+        idx_k,
+        idx_k_cache,
+        idx_v,
+        idx_v_cache,
+        indices,
+        size_limit,
+        reserved_skip_index,
+        skip_negative,
+        num_kv_heads,
+        head_bytes,
+    )
 
 
 def can_use_store_kv_index(head_bytes: int, *, arch: Arch | None = None) -> bool:
@@ -96,18 +151,19 @@ def fused_inplace_qknorm_rope(
     positions: Tensor,
     *,
     is_neox: bool,
-    eps: float = 1e-6,
+    eps: float = 1e-06,
+    round_norm_before_rope: bool = False,
     head_dim: int = 0,
     rope_dim: int = 0,
-    round_norm_before_rope: bool = False,
 ) -> None:
     """RMSNorm on each head of q and k, then RoPE on its first `rope_dim` elements, in place.
 
     Args:
-        q, k: fp16 or bf16 `[tokens, heads, head_dim]`.
-        cos_sin_cache: fp32 or q's dtype, `[positions, rope_dim]`: in each row the cosines, then the sines.
-        head_dim, rope_dim: If not 0, what q and cos_sin_cache must have.
-        round_norm_before_rope: Round each step to q's dtype, as separate ops in that dtype would.
+        q: fp16 or bf16 `[tokens, heads, head_dim]`.
+        cos_sin_cache: fp32 or q's dtype, `[positions, rope_dim]`: cosines, then sines.
+        round_norm_before_rope: Round each step to q's dtype, as separate ops would.
+        head_dim: If not 0, what q must have.
+        rope_dim: If not 0, what cos_sin_cache must have.
     """
     ops().qknorm_rope(
         q, k, q_weight, k_weight, cos_sin_cache, positions, is_neox, eps, round_norm_before_rope, head_dim, rope_dim
@@ -124,12 +180,12 @@ def can_use_fused_inplace_qknorm_rope(
     *,
     arch: Arch | None = None,
 ) -> bool:
-    """Whether `fused_inplace_qknorm_rope` takes this layout. `cache_dtype` is that of cos_sin_cache."""
+    """Whether `fused_inplace_qknorm_rope` takes this layout.
+
+    Args:
+        cache_dtype: That of cos_sin_cache.
+    """
     return ask("can_use_qknorm_rope", head_dim, rope_dim, is_neox, dtype, cache_dtype, round_norm_before_rope, arch)
-
-
-def _scale(scale: float | Tensor) -> tuple[Tensor | None, float | Real]:
-    return (None, scale) if isinstance(scale, (float, int, Real)) else (scale, 1.0)
 
 
 def fused_qknorm_rope_store(
@@ -145,28 +201,50 @@ def fused_qknorm_rope_store(
     indices: Tensor,
     *,
     is_neox: bool,
-    norm: Norm = "rms",
-    eps: float = 1e-6,
+    norm: Literal["rms", "gemma", "none"] = "rms",
+    eps: float = 1e-06,
     kv_dtype: DType | None = None,
     k_scale: float | Tensor = 1.0,
     v_scale: float | Tensor = 1.0,
-    head_dim: int = 0,
-    rope_dim: int = 0,
     size_limit: int = 0,
     reserved_skip_index: int = -1,
     skip_negative: bool = False,
+    head_dim: int = 0,
+    rope_dim: int = 0,
 ) -> None:
     """`fused_inplace_qknorm_rope`, then `store_cache` of k and v, in one launch.
 
     Args:
         norm: "gemma" has a gain of `1 + weight`, and "none" takes no weights.
         kv_dtype: Defaults to the caches' dtype. Name it for fp8 that is held as uint8.
-        k_scale, v_scale: What values are divided by on their way to fp8: a number, or one fp32 element on the device.
+        k_scale: Divides k on its way to fp8: a number, or one fp32 element on the device.
+        size_limit: Slots lie below this. 0 stands for the caches' slot count.
+        reserved_skip_index: When 0 or more, rows aimed at this slot are not written.
+        skip_negative: Rows aimed at negative slots are not written.
     """
     ops().qknorm_rope_store(
-        q, k, v, q_weight, k_weight, cos_sin_cache, positions, k_cache, v_cache, indices, is_neox, norm, eps, kv_dtype,
-        *_scale(k_scale), *_scale(v_scale), size_limit, reserved_skip_index, skip_negative, head_dim, rope_dim,
-    )  # fmt: skip
+        q,
+        k,
+        v,
+        q_weight,
+        k_weight,
+        cos_sin_cache,
+        positions,
+        k_cache,
+        v_cache,
+        indices,
+        is_neox,
+        norm,
+        eps,
+        kv_dtype,
+        *split_scale(k_scale),
+        *split_scale(v_scale),
+        size_limit,
+        reserved_skip_index,
+        skip_negative,
+        head_dim,
+        rope_dim,
+    )
 
 
 def can_use_fused_qknorm_rope_store(
@@ -175,11 +253,15 @@ def can_use_fused_qknorm_rope_store(
     is_neox: bool,
     dtype: DType,
     kv_dtype: DType | None = None,
-    norm: Norm = "rms",
+    norm: Literal["rms", "gemma", "none"] = "rms",
     *,
     arch: Arch | None = None,
 ) -> bool:
-    """Whether `fused_qknorm_rope_store` takes this layout. `kv_dtype` defaults to `dtype`."""
+    """Whether `fused_qknorm_rope_store` takes this layout.
+
+    Args:
+        kv_dtype: Defaults to `dtype`.
+    """
     return ask("can_use_qknorm_rope_store", head_dim, rope_dim, is_neox, dtype, kv_dtype, norm, arch)
 
 
@@ -191,14 +273,14 @@ def topk_transform_512(
     page_size: int,
     out_raw_indices: Tensor | None = None,
     *,
-    sorted: bool = False,  # noqa: A002
+    sorted: bool = False,
 ) -> None:
     """Selects exactly the k greatest of each row's first `seq_lens[row]` scores, for a k of 512 or 1024.
 
     Args:
         scores: fp32 `[rows, width]`.
-        out_page_indices: int32 `[rows, k]`. Position p becomes
-            `page_tables[row, p // page_size] * page_size + p % page_size`, and slots past the row's length get -1.
+        page_tables: Position p becomes `page_tables[row, p / page_size] * page_size + p % page_size`.
+        out_page_indices: int32 `[rows, k]`. Places past the row's length get -1.
         out_raw_indices: int32 `[rows, k]`, for the same picks as positions.
         sorted: Ascending positions, rather than any order.
     """
@@ -214,20 +296,31 @@ def topk_transform_512_v2(
     metadata: Tensor | None,
     out_raw_indices: Tensor | None = None,
     *,
-    sorted: bool = False,  # noqa: A002
+    sorted: bool = False,
 ) -> None:
-    """The same for any k up to 2048. `metadata`, from `plan_topk_v2`, steers speed alone: it may be stale or None."""
+    """As `topk_transform_512`, for any k up to 2048.
+
+    Args:
+        scores: fp32 `[rows, width]`.
+        page_tables: Position p becomes `page_tables[row, p / page_size] * page_size + p % page_size`.
+        out_page_indices: int32 `[rows, k]`. Places past the row's length get -1.
+        out_raw_indices: int32 `[rows, k]`, for the same picks as positions.
+        sorted: Ascending positions, rather than any order.
+        metadata: From `plan_topk_v2`. It steers speed alone, so it may be stale.
+    """
     ops().topk_v2(scores, seq_lens, page_tables, out_page_indices, page_size, out_raw_indices, sorted, metadata)
 
 
 def plan_topk_v2(seq_lens: Tensor, static_threshold: int = 0, *, out: Tensor | None = None) -> Tensor:
-    """The int32 `[rows + 1, 2]` plan for `topk_transform_512_v2`, in `out` or else in a new PyTorch tensor."""
-    if out is None:
-        if not hasattr(seq_lens, "new_empty"):
-            raise TypeError(f"plan_topk_v2: seq_lens has type {type(seq_lens).__name__}, expected PyTorch's or an out")
-        import torch
+    """Lists the rows that are longer than a threshold, for `topk_transform_512_v2`.
 
-        out = seq_lens.new_empty((seq_lens.numel() + 1, 2), dtype=torch.int32)
+    Args:
+        out: int32 `[rows + 1, 2]`.
+        static_threshold: If it is not positive, kjit chooses.
+    """
+    if out is None:
+        check_can_allocate("plan_topk_v2: seq_lens", seq_lens)
+        out = seq_lens.new_empty((seq_lens.numel() + 1, 2), dtype=torch_dtype("int32"))
     ops().plan_topk_v2(seq_lens, out, static_threshold)
     return out
 

@@ -8,6 +8,7 @@ while tracing and keep the result.
 
 import operator
 import threading
+from numbers import Real
 from typing import Any
 
 from . import _native
@@ -25,15 +26,16 @@ def register_torch_ops() -> None:
     """
     import torch
 
+    from ._ops import SCHEMAS
+
     with _registering:
         if _libraries:
             return
         library = torch.library.Library("kjit", "DEF")
-        for name, function in vars(_native).items():
-            if callable(function) and (function.__doc__ or "").endswith("-> ()"):
-                library.define(function.__doc__)
-                library.impl(name, function, "CompositeExplicitAutograd")
-                torch.library.register_fake(f"kjit::{name}", lambda *_: None, lib=library)
+        for schema in SCHEMAS:
+            name = library.define(schema)
+            library.impl(name, getattr(_native, name), "CompositeExplicitAutograd")
+            torch.library.register_fake(f"kjit::{name}", lambda *_: None, lib=library)
         _libraries.append(library)
 
 
@@ -47,6 +49,22 @@ def _traced_ops() -> Any:
 
     register_torch_ops()
     return torch.ops.kjit
+
+
+def split_scale(scale: Any) -> tuple[Any, float | Real]:
+    """A schema has no unions, so a scale is an optional tensor and the number to use without it."""
+    return (None, scale) if isinstance(scale, (float, int, Real)) else (scale, 1.0)
+
+
+def check_can_allocate(argument: str, tensor: Any) -> None:
+    if not hasattr(tensor, "new_empty"):
+        raise TypeError(f"{argument} has type {type(tensor).__name__}, expected PyTorch's or an out")
+
+
+def torch_dtype(name: str) -> Any:
+    import torch
+
+    return getattr(torch, name)
 
 
 def ask(query: str, *values: object) -> bool:

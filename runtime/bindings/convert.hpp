@@ -12,7 +12,7 @@
 #include "kjit/param.hpp"
 #include "kjit/tensor.hpp"
 
-namespace kjit::capi {
+namespace kjit::bindings {
 
 /// Empty for a size that no dtype has.
 inline std::optional<DType> to_dtype(kjit_dtype dtype) {
@@ -103,4 +103,4 @@ inline Param to_param(const ParamDescription& given) {
   return param;
 }
 
-}  // namespace kjit::capi
+}  // namespace kjit::bindings

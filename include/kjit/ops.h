@@ -1,0 +1,166 @@
+#ifndef KJIT_OPS_H
+#define KJIT_OPS_H
+
+/* The built-in ops of the C ABI. kjit.h includes this. Written by tools/generate from the declarations in runtime/ops.
+ */
+
+/* NOLINTBEGIN(modernize-*, readability-identifier-naming, misc-header-include-cycle) */
+
+#include "kjit/kjit.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct kjit_store_cache_args {
+  size_t struct_size;
+  /* [tokens, width] or [tokens, heads, dim] of any dtype, with contiguous rows. */
+  const kjit_tensor* k;
+  const kjit_tensor* v;
+  /* Like k, with a row for each slot. */
+  const kjit_tensor* k_cache;
+  const kjit_tensor* v_cache;
+  /* int32 or int64 [tokens]. A slot out of range trips a device assert. */
+  const kjit_tensor* indices;
+  const kjit_slot_options* slots;
+  /* If not 0, what k's rows must measure. */
+  int64_t row_bytes;
+  /* Likewise for v. */
+  int64_t v_row_bytes;
+  /* 0, 1, 2 for rows that divide by 256 bytes, or 4 for 512. It changes nothing. */
+  int64_t num_split;
+} kjit_store_cache_args;
+
+/* Sets k_cache[indices[i]] = k[i], and the same for v, as raw bytes. */
+KJIT_C_API kjit_status kjit_store_cache(kjit_runtime* runtime, const kjit_store_cache_args* args, kjit_stream stream);
+
+/* Whether store_cache takes rows of these sizes. v_row_bytes: 0 stands for the size of k's rows. Answers as
+ * kjit_can_use does. */
+KJIT_C_API kjit_status kjit_can_use_store_cache(kjit_runtime* runtime, int64_t row_bytes, int64_t v_row_bytes,
+                                                int32_t arch);
+
+typedef struct kjit_store_kv_index_args {
+  size_t struct_size;
+  const kjit_tensor* k;
+  const kjit_tensor* v;
+  const kjit_tensor* k_cache;
+  const kjit_tensor* v_cache;
+  /* One head for each token. */
+  const kjit_tensor* idx_k;
+  const kjit_tensor* idx_k_cache;
+  /* May be null. */
+  const kjit_tensor* idx_v;
+  /* Unused without idx_v. May be null. */
+  const kjit_tensor* idx_v_cache;
+  const kjit_tensor* indices;
+  const kjit_slot_options* slots;
+  /* If not 0, what k's rows must hold. */
+  int64_t num_kv_heads;
+  /* If not 0, what idx_k's rows must measure. */
+  int64_t head_bytes;
+} kjit_store_kv_index_args;
+
+/* Stores k, v, idx_k and perhaps idx_v in their caches at the same slots, as store_cache would. */
+KJIT_C_API kjit_status kjit_store_kv_index(kjit_runtime* runtime, const kjit_store_kv_index_args* args,
+                                           kjit_stream stream);
+
+typedef struct kjit_qknorm_rope_args {
+  size_t struct_size;
+  /* fp16 or bf16 [tokens, heads, head_dim]. */
+  const kjit_tensor* q;
+  const kjit_tensor* k;
+  const kjit_tensor* q_weight;
+  const kjit_tensor* k_weight;
+  /* fp32 or q's dtype, [positions, rope_dim]: cosines, then sines. */
+  const kjit_tensor* cos_sin_cache;
+  const kjit_tensor* positions;
+  /* If not 0, what q must have. */
+  int64_t head_dim;
+  /* If not 0, what cos_sin_cache must have. */
+  int64_t rope_dim;
+  /* 0 stands for 1e-06. */
+  float eps;
+  int32_t is_neox;
+  /* Round each step to q's dtype, as separate ops would. */
+  int32_t round_norm_before_rope;
+} kjit_qknorm_rope_args;
+
+/* RMSNorm on each head of q and k, then RoPE on its first rope_dim elements, in place. */
+KJIT_C_API kjit_status kjit_qknorm_rope(kjit_runtime* runtime, const kjit_qknorm_rope_args* args, kjit_stream stream);
+
+typedef struct kjit_qknorm_rope_store_args {
+  size_t struct_size;
+  const kjit_tensor* q;
+  const kjit_tensor* k;
+  const kjit_tensor* v;
+  /* May be null. */
+  const kjit_tensor* q_weight;
+  /* May be null. */
+  const kjit_tensor* k_weight;
+  const kjit_tensor* cos_sin_cache;
+  const kjit_tensor* positions;
+  const kjit_tensor* k_cache;
+  const kjit_tensor* v_cache;
+  const kjit_tensor* indices;
+  const kjit_slot_options* slots;
+  /* "rms", which null stands for, or "gemma" or "none". */
+  const char* norm;
+  /* Defaults to the caches' dtype. Name it for fp8 that is held as uint8. May be null. */
+  const char* kv_dtype;
+  /* If not null, it takes k_scale's place. */
+  const kjit_tensor* k_scale_tensor;
+  /* If not null, it takes v_scale's place. */
+  const kjit_tensor* v_scale_tensor;
+  /* Divides k on its way to fp8: a number, or one fp32 element on the device. 0 stands for 1. */
+  float k_scale;
+  /* 0 stands for 1. */
+  float v_scale;
+  int64_t head_dim;
+  int64_t rope_dim;
+  /* 0 stands for 1e-06. */
+  float eps;
+  int32_t is_neox;
+} kjit_qknorm_rope_store_args;
+
+/* qknorm_rope, then store_cache of k and v, in one launch. */
+KJIT_C_API kjit_status kjit_qknorm_rope_store(kjit_runtime* runtime, const kjit_qknorm_rope_store_args* args,
+                                              kjit_stream stream);
+
+typedef struct kjit_topk_args {
+  size_t struct_size;
+  /* fp32 [rows, width]. */
+  const kjit_tensor* scores;
+  const kjit_tensor* seq_lens;
+  /* Position p becomes page_tables[row, p / page_size] * page_size + p % page_size. */
+  const kjit_tensor* page_tables;
+  /* int32 [rows, k]. Places past the row's length get -1. */
+  const kjit_tensor* out_page_indices;
+  /* int32 [rows, k], for the same picks as positions. May be null. */
+  const kjit_tensor* out_raw_indices;
+  int64_t page_size;
+  /* Ascending positions, rather than any order. */
+  int64_t sorted;
+} kjit_topk_args;
+
+/* Selects exactly the k greatest of each row's first seq_lens[row] scores, for a k of 512 or 1024. */
+KJIT_C_API kjit_status kjit_topk_v1(kjit_runtime* runtime, const kjit_topk_args* args, kjit_stream stream);
+
+/* As topk_v1, for any k up to 2048. plan: From plan_topk_v2. It steers speed alone, so it may be stale. May be null. */
+KJIT_C_API kjit_status kjit_topk_v2(kjit_runtime* runtime, const kjit_topk_args* args, const kjit_tensor* plan,
+                                    kjit_stream stream);
+
+/* Lists the rows that are longer than a threshold, for topk_v2. plan: int32 [rows + 1, 2]. static_threshold: If it is
+ * not positive, kjit chooses. */
+KJIT_C_API kjit_status kjit_plan_topk_v2(kjit_runtime* runtime, const kjit_tensor* seq_lens, const kjit_tensor* plan,
+                                         int64_t static_threshold, kjit_stream stream);
+
+/* Whether this k suits topk_v1 (version 1) or topk_v2. Answers as kjit_can_use does. */
+KJIT_C_API kjit_status kjit_can_use_topk(kjit_runtime* runtime, int64_t topk, int64_t version, int32_t arch);
+
+#ifdef __cplusplus
+}
+#endif
+
+/* NOLINTEND(modernize-*, readability-identifier-naming, misc-header-include-cycle) */
+
+#endif

@@ -1,0 +1,12 @@
+#pragma once
+
+// Every built-in op. Written by tools/generate from the declarations in runtime/ops.
+
+#include "kjit/ops/options.hpp"
+#include "kjit/ops/qknorm_rope.hpp"
+#include "kjit/ops/qknorm_rope_store.hpp"
+#include "kjit/ops/registry.hpp"
+#include "kjit/ops/slots.hpp"
+#include "kjit/ops/store_cache.hpp"
+#include "kjit/ops/store_kv_index.hpp"
+#include "kjit/ops/topk.hpp"

@@ -1,0 +1,12 @@
+#pragma once
+
+// The registry. Each name is a kernel, with a `<name>_op()` in this folder and a `<name>_suite()` in
+// tools/workloads/ops.
+
+#define KJIT_FOR_EACH_OP(EACH) \
+  EACH(store_cache)            \
+  EACH(store_kv_index)         \
+  EACH(qknorm_rope)            \
+  EACH(qknorm_rope_store)      \
+  EACH(topk_v1)                \
+  EACH(topk_v2)
