@@ -25,7 +25,8 @@ using Count = Sourced<std::int64_t>;
 
 namespace kjit::ops {
 
-/// The attention layers that share one shape and one rotation.
+/// The attention layers that share one shape and one rotation. For latent attention, the head is its rotated part
+/// alone.
 struct Layers {
   /// Rows of K and V, at the slots of a cache.
   struct Cache {
@@ -35,11 +36,12 @@ struct Layers {
   };
 
   Count head_dim;
-  Count rope_dim;
+  Count rope_dim;  ///< 0 for layers without RoPE.
   Sourced<bool> is_neox;
   Sourced<std::vector<std::string>> norms;  ///< All that the QK norm may be, as words of the `norm` parameter.
   std::optional<Cache> cache{};
 
+  bool rotates() const { return rope_dim.value > 0; }
   bool may_norm() const { return norms.value != std::vector<std::string>{"none"}; }
 };
 
@@ -53,6 +55,7 @@ struct Model {
 
   std::vector<Layers> attention{};
   std::optional<Sourced<DType>> dtype{};  ///< Of the activations.
+  Sourced<bool> generates{};              ///< Whether it samples tokens, as embedding and diffusion models don't.
   std::optional<Index> index{};
   std::optional<Count> topk{};
 };

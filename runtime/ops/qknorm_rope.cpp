@@ -13,7 +13,7 @@ Spec spec_of(const QknormRopeKey& key) {
 /// The server picks the table's dtype and the rounding. It can serve a Gemma norm by passing 1 + w.
 void plan(const Model& model, Needs& needs) {
   for (const Layers& layers : model.attention) {
-    if (!model.dtype || !layers.may_norm()) continue;
+    if (!model.dtype || !layers.may_norm() || !layers.rotates()) continue;
     const auto& [dtype, from] = *model.dtype;
     needs.add(
         text("{} cache_dtype=fp32,{} round_norm_before_rope=0,1", rope_assignments(layers, dtype), name_of(dtype)),

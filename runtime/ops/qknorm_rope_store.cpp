@@ -49,7 +49,7 @@ void set_scale(Matcher& match, const char* name, const Scale& scale, DType kv_dt
 
 void plan(const Model& model, Needs& needs) {
   for (const Layers& layers : model.attention) {
-    if (!model.dtype || !layers.cache) continue;
+    if (!model.dtype || !layers.cache || !layers.rotates()) continue;
     const auto& [heads, v_head_dim, kv_dtype] = *layers.cache;
     if (v_head_dim.value != layers.head_dim.value) {
       needs.note(text("no qknorm_rope_store: {} differs from {}", v_head_dim.from, layers.head_dim.from));
