@@ -88,8 +88,7 @@ class Rope(Heads):
         p = Projection(self, budget)
 
         def kjit(package: Any, i: int) -> Launch:
-            arguments = (p.q[i], p.k[i], p.table, p.positions[i])
-            return partial(package.rope, *arguments, is_neox=self.is_neox, arithmetic="sglang")
+            return partial(package.rope, p.q[i], p.k[i], p.table, p.positions[i], is_neox=self.is_neox)
 
         return p.trial(kjit, p.sglang_rope)
 
