@@ -10,55 +10,83 @@ namespace {
 
 /// The first match counts, so a name comes before those that it starts with.
 constexpr auto kFamilies = std::to_array<Family>({
-    {.prefix = "qwen3next", .norm = "gemma"},
-    {.prefix = "qwen35", .norm = "gemma"},
-    {.prefix = "qwen3", .norm = "rms"},
-    {.prefix = "qwen2", .norm = "none"},
-    {.prefix = "gemma3n", .is_gemma = true},
-    {.prefix = "gemma3", .norm = "gemma", .is_gemma = true, .head_dim = 256, .kv_heads = 4},
-    {.prefix = "gemma", .is_gemma = true},
-    {.prefix = "minimaxm3sparse", .norm = "gemma", .attention = Attention::kSparse},
-    {.prefix = "minimaxm3", .norm = "gemma"},
-    {.prefix = "llama4"},
-    {.prefix = "llama", .norm = "none"},
-    {.prefix = "mistral", .norm = "none"},
-    {.prefix = "mixtral", .norm = "none"},
-    {.prefix = "glm4moe", .is_glm = true},
-    {.prefix = "glm4vmoe", .is_glm = true},
-    {.prefix = "glmmoe", .is_glm = true},
-    {.prefix = "glm", .neox = false, .is_glm = true},
-    {.prefix = "chatglm", .neox = false, .is_glm = true},
-    {.prefix = "deepseekv4", .attention = Attention::kLatent},
+    {.prefixes = "mamba falconmamba rwkv xlstm", .attention = Attention::kNone},
+    {.prefixes = "deepseekv2 deepseekv3 deepseekv4 ernie55 kimik kimilinear minicpm3 longcat glm4moelite glmmoedsa "
+                 "glm5next mistral4 mistrallarge hyv4",
+     .attention = Attention::kLatent},
+    {.prefixes = "minimaxm3sparse", .norms = "gemma rms", .attention = Attention::kSparse},
+
+    {.prefixes = "gpt2 gptbigcode opt bloom mpt whisper bert roberta xlmroberta nemotronh",
+     .pairing = Pairing::kNoRope},
+    {.prefixes = "inkling", .norms = "rms", .pairing = Pairing::kNoRope},
+
+    {.prefixes = "gemma3n gemma4 diffusiongemma embeddinggemma2", .norms = "rms"},
+    {.prefixes = "qwen3next qwen35 qwen4 interns2 gemma3 step3p step5", .norms = "gemma"},
+    {.prefixes = "minimaxm3", .norms = "gemma rms"},
+    {.prefixes = "qwen3 afmoe apertus beam exaone4 exaonemoe falconh1 flint iquestq1 laguna lfm mellum sdar",
+     .norms = "rms"},
+    {.prefixes = "minicpm", .norms = "rms none"},
+    {.prefixes = "llama4 llada2", .norms = "rms", .may_norm = true},
+    {.prefixes = "glm4moe glm4vmoe bailing hunyuan hyv3", .may_norm = true},
+
+    {.prefixes = "glm chatglm", .may_norm = true, .pairing = Pairing::kNeighbours},
+    {.prefixes = "cohere ernie45 paddleocrvl gptj", .pairing = Pairing::kNeighbours},
+
+    {.prefixes = "llama llava mllama mistral ministral mixtral qwenlm qwen2 gemma gptoss gptneox phi granite olmo "
+                 "minimaxm2 mimo arcee baichuan dbrx decilm deepseek exaone grok internlm modernbert orion persimmon "
+                 "solarfor stablelm starcoder2 step3 xverse zaya"},
 });
 
-constexpr Family kDiffusion{.prefix = {}, .norm = "rms", .attention = Attention::kUncached, .neox = false};
+constexpr Family kUnknown{.prefixes = {}, .norms = "rms gemma none", .pairing = Pairing::kEither};
 
-std::optional<Sourced<Family>> known_family(const Field& field) {
-  const auto [name, from] = field.word();
-  std::string plain = lowercase(name);
-  std::erase(plain, '_');
-  const auto* found = std::ranges::find_if(kFamilies, [&](const Family& row) { return plain.starts_with(row.prefix); });
-  if (found == kFamilies.end()) return std::nullopt;
-  return Sourced<Family>{*found, from};
+constexpr Family diffusion(std::string_view prefixes, Pairing pairing) {
+  return {.prefixes = prefixes, .norms = "rms", .pairing = pairing, .attention = Attention::kUncached};
+}
+
+constexpr auto kDiffusionFamilies = std::to_array<Family>({
+    diffusion("cosmos ernieimage glmimage hunyuanimage3 minimaxh3", Pairing::kNeox),
+    diffusion("flux hunyuanvideo joy krea lladaimage longcatimage qwenimage wan zimage", Pairing::kNeighbours),
+});
+
+std::optional<Sourced<Family>> find_family(std::span<const Family> families, const Field& field) {
+  const Sourced<std::string> name = field.word();
+  const std::string plain = plain_name(name.value);
+  const auto found =
+      std::ranges::find_if(families, [&](const Family& f) { return starts_with_any(plain, f.prefixes); });
+  if (found == families.end()) return std::nullopt;
+  return Sourced<Family>{*found, name.from};
 }
 
 }  // namespace
 
 Sourced<Family> family_of(std::span<const Field> sections) {
+  // Diffusers names a class. Its UNets and autoencoders have no attention that an op here serves.
+  if (const std::optional<Field> field = sections.back()["_class_name"]) {
+    const auto [name, from] = field->word();
+    if (lowercase(name).find("transformer") != std::string::npos || name.find("DiT") != std::string::npos) {
+      return find_family(kDiffusionFamilies, *field).value_or(Sourced<Family>{diffusion({}, Pairing::kEither), from});
+    }
+  }
+  std::string first_name;
   for (const Field& section : sections) {
-    for (const std::string_view name : {"architectures", "model_type"}) {
-      const std::optional<Field> names = section[name];
-      if (!names) continue;
-      for (const Field& element : names->elements()) {
-        if (auto family = known_family(element)) return *std::move(family);
+    for (const std::string_view key : {"architectures", "model_type"}) {
+      for (const Field& name : section.elements_of(key)) {
+        if (auto family = find_family(kFamilies, name)) return *std::move(family);
+        if (first_name.empty()) first_name = name.word().from;
       }
     }
   }
-  // Diffusers names a class instead. Its UNets mean something else by `attention_head_dim`.
-  if (const std::optional<Field> name = sections.back()["_class_name"]) {
-    if (lowercase(name->word().value).find("transformer") != std::string::npos) return {kDiffusion, name->word().from};
-  }
-  return {};
+  return {kUnknown, first_name.empty() ? "no architectures" : first_name};
+}
+
+std::string plain_name(std::string_view name) {
+  std::string plain = lowercase(name);
+  std::erase_if(plain, [](char letter) { return letter == '_' || letter == '-' || letter == '.'; });
+  return plain;
+}
+
+bool starts_with_any(std::string_view plain, std::string_view prefixes) {
+  return std::ranges::any_of(split(prefixes, " "), [&](std::string_view prefix) { return plain.starts_with(prefix); });
 }
 
 }  // namespace kjit

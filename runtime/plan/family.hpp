@@ -1,9 +1,11 @@
 #pragma once
 
-// What a model's code decides and its config leaves unsaid.
+// What a model's code decides and its config leaves unsaid, as SGLang 1.0.1's models have it.
 
 #include <cstdint>
+#include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 
 #include "plan/fields.hpp"
@@ -15,21 +17,26 @@ enum class Attention : std::uint8_t {
   kSparse,    ///< The same, with an index head.
   kLatent,    ///< One compressed row, which no op here stores.
   kUncached,  ///< Diffusion.
+  kNone,      ///< A state-space or recurrent model.
 };
+
+/// Which elements of a head RoPE rotates together.
+enum class Pairing : std::uint8_t { kNeox, kNeighbours, kEither, kNoRope };
 
 struct Family {
-  std::string_view prefix;  ///< Of an architecture or a model type, in lower case and without underscores.
-  std::string_view norm{};  ///< Empty where it is not known, or where a field decides.
+  std::string_view prefixes;        ///< Of the `plain_name` of an architecture or a model type.
+  std::string_view norms = "none";  ///< All that the QK norm may be. One over all heads, or a LayerNorm, is "none".
+  bool may_norm = false;            ///< `use_qk_norm` says whether there is one, and `norms` is the default.
+  Pairing pairing = Pairing::kNeox;
   Attention attention = Attention::kPaged;
-  bool neox = true;
-  bool is_gemma = false;  ///< Overflows fp16, so it defaults to bf16.
-  bool is_glm = false;    ///< Rotates half of a head by default, and has a QK norm if `use_qk_norm`.
-  /// Documented defaults, for a family whose published configs leave them out. 0 is none.
-  std::int64_t head_dim = 0;
-  std::int64_t kv_heads = 0;
 };
 
-/// By the innermost section that names a known one. The source is empty if none does.
+/// By the innermost section that names a known one. Failing that, one that allows anything, with no prefixes.
 Sourced<Family> family_of(std::span<const Field> sections);
+
+/// In lower case and without punctuation, so that "Qwen3_5Moe" and "qwen3_5_moe" are one name.
+std::string plain_name(std::string_view name);
+/// Whether a `plain_name` starts with one of the space-separated prefixes.
+bool starts_with_any(std::string_view plain, std::string_view prefixes);
 
 }  // namespace kjit

@@ -1,5 +1,6 @@
 #include "plan/fields.hpp"
 
+#include <algorithm>
 #include <charconv>
 #include <cmath>
 
@@ -21,11 +22,15 @@ std::optional<Field> Field::operator[](std::string_view name) const {
   return Field(*found, path_of(name));
 }
 
-std::optional<Field> Field::first_of(std::initializer_list<std::string_view> names) const {
+std::optional<Field> Field::first_of(Names names) const {
   for (const std::string_view name : names) {
     if (std::optional<Field> member = (*this)[name]) return member;
   }
   return std::nullopt;
+}
+
+bool Field::has_key(std::string_view name) const {
+  return std::ranges::find(value_->children, name, &JsonValue::key) != value_->children.end();
 }
 
 std::vector<Field> Field::elements() const {
@@ -36,6 +41,11 @@ std::vector<Field> Field::elements() const {
     fields.emplace_back(child, is_object() ? path_of(excerpt(child.key)) : text("{}[{}]", path_, fields.size()));
   }
   return fields;
+}
+
+std::vector<Field> Field::elements_of(std::string_view name) const {
+  const std::optional<Field> member = (*this)[name];
+  return member ? member->elements() : std::vector<Field>();
 }
 
 std::string Field::path_of(std::string_view name) const {
@@ -68,7 +78,7 @@ Sourced<bool> Field::flag() const {
 }
 
 void Field::reject(std::string_view expected) const {
-  std::string found = value_->kind == JsonValue::Kind::kNull ? "null" : text("'{}'", excerpt(value_->text));
+  std::string found = is_null() ? "null" : text("'{}'", excerpt(value_->text));
   if (value_->kind == JsonValue::Kind::kArray) found = "a list";
   if (is_object()) found = "an object";
   fail(ErrorKind::kInvalidArgument, "{} is {}, expected {}", path_.empty() ? "the config" : path_, found, expected);

@@ -21,16 +21,26 @@ inline constexpr std::int64_t kMaxCount = std::int64_t{1} << 20U;
 /// A value in a config. Reading it as what it is not throws, naming the field.
 class Field {
  public:
+  using Names = std::initializer_list<std::string_view>;
+
   /// The value must outlive the field.
   explicit Field(const JsonValue& value, std::string path = {}) : value_(&value), path_(std::move(path)) {}
 
   /// This object's member. Null counts as absent.
   std::optional<Field> operator[](std::string_view name) const;
-  std::optional<Field> first_of(std::initializer_list<std::string_view> names) const;
+  std::optional<Field> first_of(Names names) const;
+  /// Whether the member is there, even as null.
+  bool has_key(std::string_view name) const;
   /// An array's elements, or an object's members. A scalar is its own only element.
   std::vector<Field> elements() const;
+  /// Those of a member, or none if it is absent.
+  std::vector<Field> elements_of(std::string_view name) const;
 
   bool is_object() const { return value_->kind == JsonValue::Kind::kObject; }
+  bool is_null() const { return value_->kind == JsonValue::Kind::kNull; }
+  bool is_zero() const { return number() == 0.0; }
+  const std::string& key() const { return value_->key; }
+  const std::string& path() const { return path_; }
   /// What a member of this object is called in messages.
   std::string path_of(std::string_view name) const;
 

@@ -29,47 +29,92 @@ void validate(const ModelOptions& options) {
   }
 }
 
-void add_layers(const ModelConfig& config, const Count& head_dim, const std::optional<ops::Layers::Cache>& cache,
-                ops::Model& model) {
-  model.dtype = config.dtype();
-  for (const Count& rope_dim : config.rope_dims(head_dim)) {
-    model.attention.push_back({head_dim, rope_dim, config.neox(), config.norms(), cache});
+void add_cached_layers(const ModelConfig& config, const Sourced<DType>& dtype, const Sourced<DType>& kv_dtype,
+                       ops::Model& model) {
+  for (const Pool& pool : pools_of(config)) {
+    for (ops::Layers& layers : layers_of(config, pool.head_dim)) {
+      layers.cache = {pool.rank_heads, pool.v_head_dim, kv_dtype};
+      model.attention.push_back(std::move(layers));
+    }
+  }
+  const std::optional<Count> index_dim = index_dim_of(config);
+  if (!index_dim) return;
+  model.index = {*index_dim, kv_dtype};
+  // Where one launch can't store both, the index head is stored as a pool of its own, and may stay unquantized.
+  for (const Sourced<DType>& index_dtype : {kv_dtype, dtype}) {
+    model.attention.push_back({.head_dim = *index_dim,
+                               .rope_dim = {0, ""},
+                               .is_neox = {true, ""},
+                               .norms = {{"none"}, ""},
+                               .cache = {{{1, ""}, *index_dim, index_dtype}}});
   }
 }
 
-Plan plan_for(const ModelConfig& config) {
-  Plan plan;
+ops::Model describe(const ModelConfig& config, const Sourced<DType>& dtype, const Sourced<DType>& kv_dtype) {
   ops::Model model;
-  const auto [attention, from] = config.attention();
-  if (attention == Attention::kLatent) {
-    plan.note(text("no KV store and no RoPE: {} means latent attention", from));
-  } else if (attention == Attention::kUncached) {
-    add_layers(config, config.head_dim(), std::nullopt, model);
-  } else {
-    for (const Pool& pool : config.pools()) {
-      add_layers(config, pool.head_dim, {{pool.rank_heads, pool.v_head_dim, config.kv_dtype()}}, model);
-    }
-    if (const std::optional<Count> dim = config.index_dim()) model.index = {*dim, config.kv_dtype()};
-  }
+  model.dtype = dtype;
+  model.generates = config.generates();
   model.topk = config.topk();
-
-  for (const ops::Op& op : ops::all_ops()) {
-    ops::Needs needs(op.kernel(), plan);
-    op.plan(model, needs);
+  switch (config.attention().value) {
+    case Attention::kPaged:
+    case Attention::kSparse:
+      add_cached_layers(config, dtype, kv_dtype, model);
+      break;
+    case Attention::kLatent:
+      model.attention = latent_layers_of(config);
+      break;
+    case Attention::kUncached:
+      model.attention = layers_of(config, head_dim_of(config));
+      break;
+    case Attention::kNone:
+      break;
   }
+  for (ops::Layers& layers : vision_layers_of(config)) model.attention.push_back(std::move(layers));
+  return model;
+}
+
+Plan plan_for(const ModelConfig& config, const std::optional<std::string>& fp8_request) {
+  Plan plan;
+  const auto [attention, from] = config.attention();
+  if (attention == Attention::kLatent) plan.note(text("no KV store: {} means latent attention", from));
+  if (attention == Attention::kNone) plan.note(text("no KV store and no RoPE: {} has no attention", from));
+
+  for (const Sourced<DType>& dtype : activation_dtypes(config)) {
+    for (const Sourced<DType>& kv_dtype : cache_dtypes(config, dtype, fp8_request)) {
+      const ops::Model model = describe(config, dtype, kv_dtype);
+      for (const ops::Op& op : ops::all_ops()) {
+        ops::Needs needs(op.kernel(), plan);
+        op.plan(model, needs);
+      }
+    }
+  }
+  for (std::string& doubt : doubts_about(config)) plan.note(std::move(doubt));
   return plan;
+}
+
+/// What `read` makes of a JSON file. Its errors name the file.
+template <class Read>
+auto read_json(std::string_view bytes, const Path& file, Read read) {
+  const JsonValue json = parse_json(bytes, file);
+  try {
+    return read(json);
+  } catch (const Error& error) {
+    fail(error.kind(), "{}: {}", file, error.what());
+  }
 }
 
 }  // namespace
 
-Plan read_model(std::string_view bytes, const Path& file, const ModelOptions& options) {
+std::optional<std::string> read_quantization(std::string_view bytes, const Path& file) {
+  const auto from = read_json(bytes, file, [](const JsonValue& json) { return fp8_cache_request(Field(json)); });
+  return from ? std::optional(text("{} in {}", *from, file.filename())) : std::nullopt;
+}
+
+Plan read_model(std::string_view bytes, const Path& file, const ModelOptions& options,
+                const std::optional<std::string>& fp8_request) {
   validate(options);
-  const JsonValue json = parse_json(bytes, file);
-  try {
-    return plan_for(ModelConfig(json, options));
-  } catch (const Error& error) {
-    fail(error.kind(), "{}: {}", file, error.what());
-  }
+  return read_json(bytes, file,
+                   [&](const JsonValue& json) { return plan_for(ModelConfig(json, options), fp8_request); });
 }
 
 }  // namespace kjit

@@ -1,6 +1,7 @@
 #include "kjit/plan.hpp"
 
 #include "base/format.hpp"
+#include "base/home.hpp"
 #include "plan/readers.hpp"
 #include "spec/manifest.hpp"
 
@@ -14,6 +15,16 @@ std::string read_input(const Path& path, std::uint64_t limit) {
   std::error_code ignored;
   fail(ErrorKind::kInvalidArgument, "{} {}", path,
        std::filesystem::exists(path, ignored) ? "is not a regular file" : "does not exist");
+}
+
+/// A folder holds a Hugging Face model, a Diffusers pipeline, or a model in Mistral's own format.
+Path config_in(const Path& path) {
+  std::error_code ignored;
+  if (!std::filesystem::is_directory(path, ignored)) return path;
+  for (const char* name : {"config.json", "transformer/config.json", "params.json"}) {
+    if (std::filesystem::exists(path / name, ignored)) return path / name;
+  }
+  return path / "config.json";
 }
 
 }  // namespace
@@ -37,11 +48,20 @@ void Plan::add(const Plan& other) {
 }
 
 Plan plan_model(const Path& config, const ModelOptions& options) {
-  std::error_code ignored;
-  const Path file = std::filesystem::is_directory(config, ignored) ? config / "config.json" : config;
-  return read_model(read_input(file, kMaxConfigBytes), file, options);
+  const Path file = config_in(expand_home(config));
+  const std::string bytes = read_input(file, kMaxConfigBytes);
+
+  std::optional<std::string> fp8_request;
+  const Path quantization = file.parent_path() / "hf_quant_config.json";
+  if (std::error_code ignored; !options.kv_dtype && std::filesystem::exists(quantization, ignored)) {
+    fp8_request = read_quantization(read_input(quantization, kMaxConfigBytes), quantization);
+  }
+  return read_model(bytes, file, options, fp8_request);
 }
 
-Plan plan_manifest(const Path& manifest) { return read_manifest(read_input(manifest, kMaxManifestBytes), manifest); }
+Plan plan_manifest(const Path& manifest) {
+  const Path file = expand_home(manifest);
+  return read_manifest(read_input(file, kMaxManifestBytes), file);
+}
 
 }  // namespace kjit

@@ -12,7 +12,8 @@ TEST_CASE("a model prewarmed without a GPU is served without NVRTC") {
   User user;
   user.remove_driver();
   write_file(user.home() / "llama/config.json", kLlama);
-  CHECK(user.json("prewarm --model llama --tp 2 --kv-dtype fp8_e4m3 --dtype auto --arch 80,90").at("compiled") == 4);
+  const Json report = user.json("prewarm --model llama --tp 2 --kv-dtype fp8_e4m3 --dtype auto --arch 80,90");
+  CHECK(report.at("compiled") == report.at("kernels").size());
   user.remove_nvrtc();
   user.set("KJIT_NO_COMPILE", "1");
   CHECK(user.kjit("can-use store_cache row_bytes=128 --arch 80").out == "yes\n");
@@ -46,11 +47,16 @@ TEST_CASE("flags supply what a config lacks") {
 
 TEST_CASE("a selection with nothing in it does not become the common set") {
   const User user;
-  write_file(user.home() / "c.json", R"({"kv_lora_rank": 512})");
   write_file(user.home() / "empty", "");
-  const Json report = user.json("prewarm --model c.json --manifest empty");
+  const Json report = user.json("prewarm --manifest empty");
   CHECK(report.at("kernels").empty());
-  CHECK_THAT(report.at("notes").dump(), mentions("kv_lora_rank") && mentions("empty lists no specialization"));
+  CHECK_THAT(report.at("notes").dump(), mentions("empty lists no specialization"));
+}
+
+TEST_CASE("a plan's notes reach the user") {
+  const User user;
+  write_file(user.home() / "c.json", R"({"kv_lora_rank": 512})");
+  CHECK_THAT(user.kjit("prewarm --model c.json --dry-run").err, mentions("kjit note: no KV store: kv_lora_rank=512"));
 }
 
 TEST_CASE("KJIT_RECORD writes what --manifest replays for another arch") {

@@ -1,51 +1,22 @@
-#include "kjit/kjit.hpp"
-#include "plan/plans.hpp"
-#include "support/fixture.hpp"
+#include "plan/models.hpp"
 
-namespace kjit::testing {
-namespace {
-
-Plan plan_of_file(const std::string& bytes, const ModelOptions& options = {}) {
-  const TempDir dir;
-  return plan_model(write_file(dir / "config.json", bytes), options);
-}
-
-/// Takes an object's members, with ' for ".
-Plan plan_of(const std::string& members, const ModelOptions& options = {}) {
-  return plan_of_file("{" + replaced(members, "'", "\"") + "}", options);
-}
-
-Texts stores(const std::string& members, const ModelOptions& options = {}) {
-  return texts_of(plan_of(members, options), "store_cache");
-}
-
-Texts prologues(const std::string& members, const ModelOptions& options = {}) {
-  return texts_of(plan_of(members, options), "qknorm_rope_store");
-}
-
-std::string refusal(const std::string& members, const ModelOptions& options = {}) {
-  return rejection([&] { plan_of(members, options); });
-}
-
-Texts row(int bytes) { return {"store_cache row_bytes=" + std::to_string(bytes)}; }
-Texts prologue(const std::string& values) { return {"qknorm_rope_store " + values}; }
-
-/// Two KV heads of 64 in bf16.
-std::string small(const std::string& architecture, const std::string& more = "") {
-  return "'architectures': ['" + architecture + "'], 'head_dim': 64, 'num_key_value_heads': 2, 'dtype': 'bfloat16'" +
-         (more.empty() ? "" : ", " + more);
-}
-
-std::string llama(const std::string& more = "") { return small("LlamaForCausalLM", more); }
-
-}  // namespace
+namespace kjit::testing::models {
 
 TEST_CASE("a model gives each op that its server may call, and no other") {
-  CHECK(texts_of(plan_of(llama())) == Texts{"store_cache row_bytes=256", "qknorm_rope_store head_dim=64 norm=none"});
-  CHECK(texts_of(plan_of(small("Qwen3ForCausalLM"), {.kv_dtype = fp8_e5m2})) ==
-        Texts{"store_cache row_bytes=128", "qknorm_rope_store head_dim=64 kv_dtype=fp8_e5m2", "qknorm_rope head_dim=64",
-              "qknorm_rope head_dim=64 round_norm_before_rope=true", "qknorm_rope head_dim=64 cache_dtype=bf16",
-              "qknorm_rope head_dim=64 cache_dtype=bf16 round_norm_before_rope=true"});
+  CHECK(stores(llama()) == row(256));
+  CHECK(prologues(llama()) == prologue("head_dim=64 norm=none"));
+  for (const char* kernel : {"qknorm_rope", "store_kv_index", "topk_v1", "topk_v2"}) {
+    CHECK(texts_of(plan_of(llama()), kernel).empty());
+  }
+  CHECK(plan_of(llama()).notes().empty());
+
+  const Plan qwen = plan_of(small("Qwen3ForCausalLM"), {.kv_dtype = fp8_e5m2});
+  CHECK(texts_of(qwen, "store_cache") == row(128));
+  CHECK(prologues_of(qwen) == prologue("head_dim=64 kv_dtype=fp8_e5m2"));
+  for (const std::string choices :
+       {"", " round_norm_before_rope=true", " cache_dtype=bf16", " cache_dtype=bf16 round_norm_before_rope=true"}) {
+    CHECK(texts_of(qwen).contains("qknorm_rope head_dim=64" + choices));
+  }
 }
 
 TEST_CASE("a stated head dim wins over the hidden size") {
@@ -79,8 +50,8 @@ TEST_CASE("the text model is found through any nesting, and inherits only what i
   const Plan plan = plan_of(
       "'torch_dtype': 'bfloat16', 'head_dim': 16, 'text_config': {'head_dim': 24}, 'thinker_config': {"
       "'text_config': {'model_type': 'qwen3_moe', 'hidden_size': 256, 'num_attention_heads': 2}}");
-  CHECK(texts_of(plan, "qknorm_rope_store") == prologue("head_dim=128"));
-  CHECK_THAT(plan.origins().front(),
+  CHECK(prologues_of(plan) == prologue("head_dim=128"));
+  CHECK_THAT(origin_of(plan, "store_cache"),
              mentions("thinker_config.text_config.hidden_size=256") && mentions("torch_dtype=bfloat16"));
   CHECK(stores("'llm_config': {" + llama() + "}, 'language_config': {'head_dim': 8}") == row(256));
   CHECK(stores("'language_config': {" + llama() + "}, 'text_config': {'head_dim': 8}") == row(256));
@@ -88,24 +59,77 @@ TEST_CASE("the text model is found through any nesting, and inherits only what i
 
 TEST_CASE("a float32 model is served in fp16, and Gemma in bf16") {
   const std::string shape = ", 'head_dim': 64, 'num_key_value_heads': 1";
-  const std::string stated =
-      GENERATE("", ", 'torch_dtype': 'float32'", ", 'dtype': 'float', 'torch_dtype': 'bfloat16'");
+  const std::string stated = GENERATE(", 'torch_dtype': 'float32'", ", 'dtype': 'float', 'torch_dtype': 'bfloat16'");
   CHECK(prologues("'model_type': 'qwen3'" + shape + stated) == prologue("head_dim=64 dtype=fp16"));
   CHECK(prologues("'model_type': 'qwen3'" + shape + stated, {.dtype = bf16}) == prologue("head_dim=64"));
   CHECK(prologues("'model_type': 'gemma3_text'" + shape + stated) == prologue("head_dim=64 norm=gemma"));
 }
 
+TEST_CASE("an uncertain dtype gives both") {
+  const std::string members = GENERATE(
+      "'model_type': 'llama', @", "'dtype': 'bfloat16', 'text_config': {'model_type': 'llama', 'dtype': 'float32', @}",
+      "'architectures': ['PixtralForConditionalGeneration'], 'text_config': {'model_type': 'mistral', "
+      "'dtype': 'float16', @}",
+      "'architectures': ['LlavaLlamaForCausalLM'], 'dtype': 'bfloat16', @");
+  const std::string config = replaced(members, "@", "'head_dim': 64, 'num_key_value_heads': 1");
+  CHECK(prologues(config) ==
+        Texts{"qknorm_rope_store head_dim=64 norm=none", "qknorm_rope_store head_dim=64 dtype=fp16 norm=none"});
+  CHECK(prologues(config, {.dtype = bf16}) == prologue("head_dim=64 norm=none"));
+}
+
+TEST_CASE("a checkpoint that asks for an fp8 cache gets it, beside the plain one") {
+  const auto [quantization, asks] = GENERATE(table<std::string, bool>({
+      {"'quantization_config': {'kv_cache_scheme': {'type': 'float', 'num_bits': 8}}", true},
+      {"'quantization_config': {'kv_cache_scheme': 'FP8'}", true},
+      {"'quantization_config': {'quant_method': 'fp8', 'kv_cache_quant_algo': 'fp8'}", true},
+      {"'quantization_config': {'quantization': {'kv_cache_quant_algo': 'FP8'}}", true},
+      {"'compression_config': {'kv_cache_scheme': {'type': 'float', 'num_bits': 8}}", true},
+      {"'quantization_config': {'kv_cache_scheme': {'type': 'int', 'num_bits': 8}}", false},
+      {"'quantization_config': {'kv_cache_scheme': {'type': 'float', 'num_bits': 4}}", false},
+      {"'quantization_config': {'quant_algo': 'FP8', 'kv_cache_quant_algo': null}", false},
+  }));
+  const Texts expected = asks ? Texts{"store_cache row_bytes=256", "store_cache row_bytes=128"} : row(256);
+  CHECK(stores(llama(quantization)) == expected);
+  CHECK(stores(quantization + ", 'text_config': {" + llama() + "}") == expected);
+  CHECK(prologues(llama(quantization)).contains("qknorm_rope_store head_dim=64 kv_dtype=fp8_e4m3 norm=none") == asks);
+  CHECK(stores(llama(quantization), {.kv_dtype = bf16}) == row(256));
+}
+
+TEST_CASE("hf_quant_config.json beside the config is read too") {
+  const TempDir dir;
+  const fs::path config = write_file(dir / "config.json", as_json(llama()));
+  write_file(dir / "hf_quant_config.json", as_json("'quantization': {'kv_cache_quant_algo': 'FP8'}"));
+  for (const fs::path& path : {dir.path(), config}) {
+    CHECK(texts_of(plan_model(path), "store_cache") == Texts{"store_cache row_bytes=256", "store_cache row_bytes=128"});
+  }
+  write_file(dir / "hf_quant_config.json", "{");
+  CHECK_THAT(rejection([&] { plan_model(config); }), mentions("hf_quant_config.json:1: not valid JSON"));
+  CHECK(texts_of(plan_model(config, {.kv_dtype = fp8_e4m3}), "store_cache") == row(128));
+}
+
+TEST_CASE("a folder may hold a diffusion pipeline or a model in Mistral's format") {
+  const TempDir dir;
+  write_file(dir / "mistral/params.json", as_json("'dim': 4096, 'n_heads': 32, 'n_kv_heads': 8"));
+  CHECK(texts_of(plan_model(dir / "mistral"), "store_cache") == row(8 * 128 * 2));
+  write_file(dir / "flux/transformer/config.json",
+             as_json("'_class_name': 'FluxTransformer2DModel', 'attention_head_dim': 128"));
+  CHECK(texts_of(plan_model(dir / "flux")).contains("qknorm_rope head_dim=128 is_neox=false"));
+}
+
 TEST_CASE("a narrower V and a sliding window's pool get rows of their own") {
   const Plan plan = plan_of(llama("'v_head_dim': 32, 'swa_head_dim': 128, 'swa_num_key_value_heads': 4"));
-  CHECK(texts_of(plan) == Texts{"store_cache row_bytes=256 v_row_bytes=128", "store_cache row_bytes=256",
-                                "store_cache row_bytes=1024", "qknorm_rope_store head_dim=128 norm=none"});
-  CHECK_THAT(plan.notes().at(0), mentions("v_head_dim=32"));
+  CHECK(texts_of(plan, "store_cache") ==
+        Texts{"store_cache row_bytes=256 v_row_bytes=128", "store_cache row_bytes=256", "store_cache row_bytes=1024"});
+  CHECK(prologues_of(plan) == prologue("head_dim=128 norm=none"));
+  CHECK_THAT(notes_of(plan), mentions("v_head_dim=32"));
   CHECK(stores(llama("'swa_v_head_dim': 16")).contains("store_cache row_bytes=256 v_row_bytes=64"));
 }
 
 TEST_CASE("the rope dim is stated, or a share of the head") {
   const auto [more, dim] = GENERATE(table<std::string, std::string>({
-      {"'rotary_dim': 48, 'partial_rotary_factor': 0.5", "48"},
+      {"'rotary_dim': 48", "48"},
+      {"'rope_pct': 0.25", "16"},
+      {"'rope_scaling': {'partial_rotary_factor': 0.5}", "32"},
       {"'partial_rotary_factor': 0.25", "16"},
       {"'partial_rotary_factor': 0.355", "22"},
       {"'rope_parameters': {'rope_theta': 1e6, 'partial_rotary_factor': 0.5}", "32"},
@@ -115,121 +139,88 @@ TEST_CASE("the rope dim is stated, or a share of the head") {
   CHECK(prologues(llama(more), {.rope_dim = 8}) == prologue("head_dim=64 rope_dim=8 norm=none"));
 }
 
+TEST_CASE("rope dims that differ by layer, or by the field that is read, are all built") {
+  const std::string more = GENERATE("'rotary_dim': 64, 'partial_rotary_factor': 0.5",
+                                    "'partial_rotary_factor': 1, 'rope_parameters': {'partial_rotary_factor': 0.5}",
+                                    "'partial_rotary_factors': [0.5, 1, 1, 0.5]", "'swa_partial_rotary_factor': 0.5",
+                                    "'rope_parameters': {'full': {'partial_rotary_factor': 0.5}, 'sliding': {}}");
+  CHECK(prologues(llama(more)) ==
+        Texts{"qknorm_rope_store head_dim=64 norm=none", "qknorm_rope_store head_dim=64 rope_dim=32 norm=none"});
+}
+
 TEST_CASE("the family decides the norm and the pairing") {
   CHECK(prologues(small("Gemma3ForCausalLM")) == prologue("head_dim=64 norm=gemma"));
-  CHECK(prologues(small("Qwen3NextForCausalLM")) == prologue("head_dim=64 norm=gemma"));
+  CHECK(prologues(small("Qwen3NextForCausalLM")) == prologue("head_dim=64 rope_dim=16 norm=gemma"));
   CHECK(prologues(small("Glm4ForCausalLM")) == prologue("head_dim=64 rope_dim=32 is_neox=false norm=none"));
   CHECK(prologues(small("Glm4MoeForCausalLM", "'use_qk_norm': true")) == prologue("head_dim=64 rope_dim=32"));
   CHECK(prologues(small("Glm4MoeForCausalLM", "'use_qk_norm': false")) ==
         prologue("head_dim=64 rope_dim=32 norm=none"));
+  CHECK(prologues(llama("'rope_is_neox_style': false"))
+            .contains("qknorm_rope_store head_dim=64 is_neox=false norm=none"));
 }
 
-TEST_CASE("an unknown family gets every norm rather than a guess") {
-  CHECK(prologues(small("Novel")) == Texts{"qknorm_rope_store head_dim=64", "qknorm_rope_store head_dim=64 norm=gemma",
-                                           "qknorm_rope_store head_dim=64 norm=none"});
+TEST_CASE("an unknown family gets every norm and pairing rather than a guess, and a note") {
+  Texts every;
+  for (const std::string pairing : {"", " is_neox=false"}) {
+    for (const char* norm : {"", " norm=gemma", " norm=none"}) every.merge(prologue("head_dim=64" + pairing + norm));
+  }
+  CHECK(prologues(small("Novel")) == every);
   CHECK(prologues(small("Novel"), {.norm = "none", .neox = false}) == prologue("head_dim=64 is_neox=false norm=none"));
+  CHECK_THAT(notes_of(plan_of(small("Novel"))), mentions("doesn't know this model (architectures[0]=Novel)"));
 }
 
-TEST_CASE("Gemma 3's defaults win over its hidden size") {
+TEST_CASE("a size that is not read is named in a note") {
+  CHECK_THAT(notes_of(plan_of(llama("'num_swa_key_value_heads': 8, 'local_config': {'head_dim': 32}"))),
+             mentions("doesn't read num_swa_key_value_heads or local_config.head_dim,"));
+  CHECK(
+      plan_of(llama("'mamba_head_dim': 8, 'cross_head_dim': null, 'vision_config': {'head_dim': 72}")).notes().empty());
+}
+
+TEST_CASE("a class's defaults stand in for absent fields, but not for null ones") {
   CHECK(stores("'text_config': {'model_type': 'gemma3_text', 'hidden_size': 3840, 'num_attention_heads': 16}") ==
         row(4 * 256 * 2));
+  const std::string mistral = "'model_type': 'mistral', 'hidden_size': 2048, 'num_attention_heads': 32";
+  CHECK(stores(mistral) == row(8 * 64 * 2));
+  CHECK(stores(mistral + ", 'num_key_value_heads': null") == row(32 * 64 * 2));
+  CHECK_THAT(refusal("'model_type': 'llama'"), mentions("head_dim is missing"));
+  CHECK_THAT(refusal("'model_type': 'llava', 'text_config': {'model_type': 'novel'}"), mentions("head_dim is missing"));
 }
 
-TEST_CASE("latent attention has only its top-k") {
-  CHECK(texts_of(plan_of(small("DeepseekV32", "'kv_lora_rank': 512, 'index_topk': 2048"))) == Texts{"topk_v2"});
-  CHECK(texts_of(plan_of(small("DeepseekV4ForCausalLM", "'index_topk': 512"))) == Texts{"topk_v2", "topk_v1 topk=512"});
-  const Plan empty = plan_of("'kv_lora_rank': 512");
-  CHECK(empty.specs().empty());
-  CHECK_THAT(empty.notes().at(0), mentions("kv_lora_rank=512"));
+TEST_CASE("latent attention has a top-k and no store") {
+  const Plan v32 = plan_of(small("DeepseekV32", "'kv_lora_rank': 512, 'index_topk': 2048"));
+  CHECK(texts_of(v32, "topk_v2") == Texts{"topk_v2"});
+  for (const char* kernel : {"topk_v1", "store_cache", "qknorm_rope", "qknorm_rope_store"}) {
+    CHECK(texts_of(v32, kernel).empty());
+  }
+  CHECK_THAT(notes_of(v32), mentions("kv_lora_rank=512"));
+  CHECK(texts_of(plan_of(small("DeepseekV4ForCausalLM", "'index_topk': 512")), "topk_v1") == Texts{"topk_v1 topk=512"});
   CHECK(stores(llama("'kv_lora_rank': null")) == row(256));
+  CHECK(stores(llama("'kv_lora_rank': 512, 'use_mla': false")) == row(256));
 }
 
 TEST_CASE("sparse attention stores an index head in the cache's dtype") {
   const std::string family = "MiniMaxM3SparseForCausalLM";
-  const std::string sparse = small(family, "'sparse_attention_config': {'sparse_index_dim': 96}");
+  const std::string sparse =
+      small(family, "'use_gemma_norm': true, 'sparse_attention_config': {'sparse_index_dim': 96}");
   CHECK(texts_of(plan_of(sparse), "store_kv_index") == Texts{"store_kv_index head_bytes=192"});
   CHECK(texts_of(plan_of(sparse, {.kv_dtype = fp8_e4m3}), "store_kv_index") == Texts{"store_kv_index head_bytes=96"});
+  CHECK(stores(sparse, {.kv_dtype = fp8_e4m3}) ==
+        Texts{"store_cache row_bytes=128", "store_cache row_bytes=96", "store_cache row_bytes=192"});
   CHECK(prologues(sparse) == prologue("head_dim=64 norm=gemma"));
   CHECK_THAT(refusal(small(family)), mentions("sparse_index_dim is missing: give --index-dim"));
   CHECK(texts_of(plan_of(small(family), {.index_dim = 8})).contains("store_kv_index head_bytes=16"));
 }
 
-TEST_CASE("a diffusion transformer rotates neighbours and caches nothing") {
-  const Plan plan =
-      plan_of("'_class_name': 'TinyTransformer2DModel', 'attention_head_dim': 64, 'axes_dims_rope': [8,20,20]");
-  CHECK(texts_of(plan).contains("qknorm_rope head_dim=64 rope_dim=48 is_neox=false dtype=fp16"));
-  CHECK(texts_of(plan) == texts_of(plan, "qknorm_rope"));
-}
-
 TEST_CASE("a shape that an op refuses is left out with the reason") {
   const Plan plan = plan_of(llama(), {.head_dim = 100});
-  CHECK(texts_of(plan) == row(400));
-  CHECK_THAT(plan.notes().at(0), mentions("head_dim=100 is not a multiple of 8"));
-}
-
-TEST_CASE("missing fields are named with the flags that supply them") {
-  const std::string bare = "'text_config': {'hidden_size': 512}";
-  CHECK_THAT(refusal(bare), mentions("config.json: text_config.head_dim is missing") && mentions("--head-dim") &&
-                                mentions("text_config.num_key_value_heads is missing") && mentions("--kv-heads"));
-  CHECK_THAT(refusal(bare, {.head_dim = 64}), mentions("--kv-heads") && !mentions("--head-dim"));
-  CHECK(stores(bare, {.head_dim = 64, .kv_heads = 3}) == row(384));
-}
-
-TEST_CASE("an ambiguous config is refused by file, field and cause") {
-  const auto [members, words] = GENERATE(table<std::string, std::string>({
-      {llama("'head_dim': 128"), "head_dim is given twice"},
-      {llama("'v_head_dim': NaN"), "v_head_dim is 'NaN', expected an integer"},
-      {llama("'v_head_dim': 64.5"), "v_head_dim is '64.5'"},
-      {llama("'v_head_dim': -64"), "v_head_dim is '-64'"},
-      {llama("'v_head_dim': true"), "v_head_dim is 'true'"},
-      {llama("'v_head_dim': '64>(); trap<1'"), "v_head_dim is '64>(); trap<1'"},
-      {llama("'num_kv_heads': [2, 4]"), "num_kv_heads is a list"},
-      {llama("'num_kv_heads': 18446744073709551615"), "num_kv_heads is '18446744073709551615'"},
-      {llama("'text_config': 'other.json'"), "text_config is 'other.json', expected an object"},
-      {llama("'partial_rotary_factor': 1, 'rope_parameters': {'partial_rotary_factor': 0.5}"), "contradicts"},
-      {"'head_dim': 8, 'num_kv_heads': 1, 'dtype': 'int8'", "dtype is 'int8', expected bfloat16"},
-      {"'hidden_size': 100, 'num_attention_heads': 3", "does not divide by num_attention_heads=3; give --head-dim"},
-  }));
-  CHECK_THAT(refusal(members), mentions("config.json: ") && mentions(words));
-}
-
-TEST_CASE("a config reads the same however it was saved") {
-  const std::string messy =
-      "\xEF\xBB\xBF// exported\r\n{\r\n\r\n \"architectures\": \" LlamaForCausalLM \", # by hand\r\n"
-      " /* \"head_dim\": 8, */ \"head_dim\": 64.0, \"num_key_value_heads\" :\t\"2\", \"multi_query\": False,\r\n"
-      " \"limits\": [-Infinity, Infinity, NaN, None,], \"url\": \"a//b#c \\\" NaN caf\xE9\", \"x\": 1, \"x\": 2,\r\n"
-      " \"torch_dtype\": \"torch.bfloat16\",\r\n}\r\n\r\n";
-  CHECK(texts_of(plan_of_file(messy)) == texts_of(plan_of(llama())));
-}
-
-TEST_CASE("a file that is no config is refused with the cause") {
-  const auto [bytes, words] = GENERATE(table<std::string, std::string>({
-      {" \n", "config.json is empty"},
-      {"[1]", "the config is a list"},
-      {"{\n/*\n*/ \"a\": NaN\n\"b\": 2}", "config.json:4: not valid JSON"},
-      {"{\"a\": 1", "config.json:1: not valid JSON"},
-      {std::string("\xFF\xFE{\0}\0", 6), "is UTF-16"},
-      {std::string("{\0}\0", 4), "save it as UTF-8"},
-      {std::string(100000, '['), "nested more than 64 deep"},
-  }));
-  const std::string saved = bytes;
-  CHECK_THAT(rejection([&] { plan_of_file(saved); }), mentions(words));
-}
-
-TEST_CASE("a config past the limits, or not there, is refused") {
-  const TempDir dir;
-  const auto why = [&] { return rejection([&] { plan_model(dir.path()); }); };
-  CHECK_THAT(why(), mentions("config.json does not exist"));
-  write_file(dir / "config.json",
-             "[" + replaced(std::string(1000, 'x'), "x", replaced(std::string(1000, 'y'), "y", "0,")) + "]");
-  CHECK_THAT(why(), mentions("more than 1000000 values"));
-  fs::resize_file(dir / "config.json", std::uintmax_t{1} << 32U);
-  CHECK_THAT(why(), mentions("past the limit of 16777216"));
+  CHECK(texts_of(plan, "store_cache") == row(400));
+  CHECK(prologues_of(plan).empty());
+  CHECK_THAT(notes_of(plan), mentions("head_dim=100 is not a multiple of 8"));
 }
 
 TEST_CASE("a prewarmed model is preloaded and dispatched without NVRTC") {
   Fixture fixture;
-  write_file(fixture.dir / "model/config.json", "{" + replaced(llama(), "'", "\"") + "}");
+  write_file(fixture.dir / "model/config.json", as_json(llama()));
   const Plan plan = plan_model(fixture.dir / "model", {.tp = 2, .kv_dtype = fp8_e4m3});
   Runtime(fixture.config).prewarm(plan.specs(), {.targets = {kSm90}});
 
@@ -237,9 +228,9 @@ TEST_CASE("a prewarmed model is preloaded and dispatched without NVRTC") {
   fixture.config.nvrtc_library = fixture.dir / "absent.so";
   Runtime server(fixture.config);
   server.preload(plan.specs());
-  CHECK(server.stats().memory_entries == 2);
+  CHECK(server.stats().memory_entries == plan.specs().size());
   CHECK(answer(ops::can_use_store_cache(server, 64)) == "yes");
   CHECK(answer(ops::can_use_qknorm_rope_store(server, {64, 64, true, bf16, fp8_e4m3, ops::Norm::kNone})) == "yes");
 }
 
-}  // namespace kjit::testing
+}  // namespace kjit::testing::models

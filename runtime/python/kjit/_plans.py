@@ -18,7 +18,7 @@ class Plan:
     origins: tuple[str, ...]
     """One for each spec: the config's fields, or the manifest's line."""
     notes: tuple[str, ...]
-    """What was left out, and why."""
+    """What was left out or may be missing, and why."""
 
     def __iter__(self) -> Iterator[Specialization]:
         return iter(self.specs)
@@ -51,9 +51,9 @@ def plan_model(
     """The built-in specializations that serving a model can ask for.
 
     Args:
-        config: A Hugging Face config.json, or a folder that holds one.
+        config: A Hugging Face config.json, or a model's folder.
         tp: The attention's tensor-parallel size.
-        dtype, kv_dtype: A name or a `torch.dtype`. None and "auto" follow the config.
+        dtype, kv_dtype: A name or a `torch.dtype`. None and "auto" give all that a server may pick.
         head_dim, kv_heads, rope_dim, index_dim, norm, neox: In place of what the config says or lacks.
     """
     dtypes = _dtype_text(dtype), _dtype_text(kv_dtype)
