@@ -28,6 +28,16 @@ void write_all(const Fd& fd, std::string_view bytes, const Path& path) {
   }
 }
 
+Path find_own_directory() {
+  Dl_info info{};
+  link_map* image = nullptr;
+  dladdr1(reinterpret_cast<void*>(&find_own_directory), &info, reinterpret_cast<void**>(&image), RTLD_DL_LINKMAP);
+  // The loader leaves the main program's name empty.
+  const bool is_library = image != nullptr && image->l_name[0] != '\0';
+  std::error_code ignored;
+  return std::filesystem::canonical(is_library ? image->l_name : "/proc/self/exe", ignored).parent_path();
+}
+
 }  // namespace
 
 Fd::~Fd() {
@@ -82,6 +92,13 @@ Path temporary_for(const Path& path) {
   return text("{}{}{:08x}{:08x}", path.native(), kTemporaryMark, random(), random());
 }
 
+bool is_temporary_for(const Path& path, std::string_view name) {
+  constexpr std::size_t kDigits = 16;
+  const std::string stem = path.filename().string().append(kTemporaryMark);
+  return name.starts_with(stem) && name.size() == stem.size() + kDigits &&
+         name.find_first_not_of("0123456789abcdef", stem.size()) == std::string_view::npos;
+}
+
 Fd open_shared_file(const Path& path) {
   return Fd(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, 0664));
 }
@@ -110,14 +127,18 @@ void make_directories(const Path& path, mode_t mode) {
   fail_errno("create", path);
 }
 
-std::vector<std::string> list_directory(const Path& path) {
+std::vector<std::string> list_directory(const Path& path, std::string_view prefix) {
   const std::unique_ptr<DIR, int (*)(DIR*)> directory(opendir(path.c_str()), closedir);
   if (!directory && is_absent(errno)) return {};
   if (!directory) fail_errno("list", path);
   std::vector<std::string> names;
-  while (const dirent* entry = readdir(directory.get())) {
+  for (;;) {
+    errno = 0;
+    const dirent* entry = readdir(directory.get());
+    if (entry == nullptr && errno != 0 && !is_absent(errno)) fail_errno("list", path);
+    if (entry == nullptr) break;
     const std::string_view name = entry->d_name;
-    if (name != "." && name != "..") names.emplace_back(name);
+    if (name.starts_with(prefix) && name != "." && name != "..") names.emplace_back(name);
   }
   std::ranges::sort(names);
   return names;
@@ -130,13 +151,11 @@ Path absolute_path(const Path& path) {
 }
 
 Path own_directory() {
-  Dl_info info{};
-  link_map* image = nullptr;
-  dladdr1(reinterpret_cast<void*>(&own_directory), &info, reinterpret_cast<void**>(&image), RTLD_DL_LINKMAP);
-  // The loader leaves the main program's name empty.
-  const bool is_library = image != nullptr && image->l_name[0] != '\0';
-  std::error_code ignored;
-  return std::filesystem::canonical(is_library ? image->l_name : "/proc/self/exe", ignored).parent_path();
+  static const Path* const kDirectory = new Path(find_own_directory());  // Never freed: threads may ask during exit.
+  return *kDirectory;
 }
+
+/// The loader's name for this library may be relative, so it is resolved at load, before the host can chdir.
+[[gnu::constructor]] static void pin_own_directory() { own_directory(); }
 
 }  // namespace kjit

@@ -68,6 +68,8 @@ inline constexpr std::string_view kTemporaryMark = ".tmp-";
 
 /// A fresh name beside this one.
 Path temporary_for(const Path& path);
+/// Whether `temporary_for(path)` could have given a file of this name.
+bool is_temporary_for(const Path& path, std::string_view name);
 
 /// For reading and writing, made if need be, and never through a link. Holds -1 on failure.
 Fd open_shared_file(const Path& path);
@@ -84,8 +86,8 @@ void publish_file(const Path& path, std::string_view bytes);
 /// Like mkdir -p. The mode applies to every folder made.
 void make_directories(const Path& path, mode_t mode);
 
-/// Sorted. Empty if the folder does not exist.
-std::vector<std::string> list_directory(const Path& path);
+/// The names that start with the prefix, sorted. Empty if the folder does not exist.
+std::vector<std::string> list_directory(const Path& path, std::string_view prefix = "");
 
 /// Pins a relative path to the present working directory. An empty path stays empty.
 Path absolute_path(const Path& path);

@@ -3,6 +3,8 @@
 #include <cerrno>
 #include <system_error>
 
+#include "base/system_fault.hpp"
+
 namespace kjit {
 
 std::string format_packed(fmt::string_view pattern, fmt::format_args args) { return fmt::vformat(pattern, args); }
@@ -13,7 +15,7 @@ void fail_packed(ErrorKind kind, fmt::string_view pattern, fmt::format_args args
 
 void fail_errno(std::string_view action, const std::filesystem::path& path) {
   const int code = errno;
-  fail(ErrorKind::kIo, "cannot {} {}: {}", action, path, std::generic_category().message(code));
+  throw SystemFault(text("cannot {} {}: {}", action, path, std::generic_category().message(code)));
 }
 
 }  // namespace kjit

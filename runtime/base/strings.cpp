@@ -6,10 +6,7 @@
 namespace kjit {
 namespace {
 
-// <cctype> would follow the host's locale.
-bool is_digit(char c) { return c >= '0' && c <= '9'; }
 char to_lower(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c; }
-bool is_word_character(char c) { return c == '_' || is_digit(c) || (to_lower(c) >= 'a' && to_lower(c) <= 'z'); }
 
 }  // namespace
 

@@ -13,6 +13,12 @@ inline constexpr std::string_view kSpaces = " \t\r\n\f\v";
 std::string_view trim(std::string_view text);
 std::string_view without_bom(std::string_view text);
 std::string lowercase(std::string_view text);
+
+// <cctype> would follow the host's locale.
+constexpr bool is_digit(char c) { return c >= '0' && c <= '9'; }
+constexpr bool is_word_character(char c) {
+  return c == '_' || is_digit(c) || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
+}
 bool is_identifier(std::string_view text);
 
 /// The pieces between any of the separators, without the empty ones.

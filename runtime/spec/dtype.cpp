@@ -5,6 +5,7 @@
 
 #include "base/format.hpp"
 #include "base/strings.hpp"
+#include "base/text_file.hpp"
 
 namespace kjit {
 namespace {
@@ -50,7 +51,7 @@ DType parse_dtype(std::string_view text) {
   for (const DTypeNames& names : kDTypes) {
     if (word == names.name || word == names.torch_name) return names.dtype;
   }
-  fail(ErrorKind::kInvalidArgument, "unknown dtype '{}'; expected {}", text,
+  fail(ErrorKind::kInvalidArgument, "unknown dtype '{}'; expected {}", excerpt(text),
        join(kDTypes, [](const DTypeNames& names) { return names.name; }, " or "));
 }
 

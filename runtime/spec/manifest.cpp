@@ -5,6 +5,8 @@
 #include <utility>
 
 #include "base/digest.hpp"
+#include "base/home.hpp"
+#include "base/shell.hpp"
 #include "base/text_file.hpp"
 
 namespace kjit {
@@ -21,20 +23,14 @@ constexpr std::size_t kMaxCommand = 120000;
 constexpr std::string_view kEscapes = "nrt\"\\";
 constexpr std::string_view kEscaped = "\n\r\t\"\\";
 
-/// Means itself, in a manifest and in a shell.
-bool is_plain(std::string_view word) {
-  constexpr std::string_view kPlain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,:/@";
-  return !word.empty() && word.find_first_not_of(kPlain) == std::string_view::npos;
-}
-
 /// The part of a word that needs no quotes: a flag's name, and its equals sign.
 std::string_view flag_of(std::string_view word) {
   const std::string_view flag = word.substr(0, word.find('=') + 1);
-  return is_plain(flag) ? flag : "";
+  return is_plain_word(flag) ? flag : "";
 }
 
 std::string manifest_word(std::string_view word) {
-  if (is_plain(word)) return std::string(word);
+  if (is_plain_word(word)) return std::string(word);
   std::string quoted = std::string(flag_of(word)) + '"';
   for (const char c : word.substr(flag_of(word).size())) {
     const std::size_t escape = kEscaped.find(c);
@@ -44,11 +40,9 @@ std::string manifest_word(std::string_view word) {
   return quoted + '"';
 }
 
-std::string shell_word(std::string_view word) {
-  if (is_plain(word)) return std::string(word);
-  std::string quoted = std::string(flag_of(word)) + '\'';
-  for (const char c : word.substr(flag_of(word).size())) quoted += c == '\'' ? R"('\'')" : std::string(1, c);
-  return quoted + '\'';
+std::string shell_flag(std::string_view word) {
+  return is_plain_word(word) ? std::string(word)
+                             : std::string(flag_of(word)) + shell_word(word.substr(flag_of(word).size()));
 }
 
 /// Takes the text up to the closing quote, and the quote, off the line.
@@ -111,7 +105,7 @@ std::optional<Statement> statement_of(std::string_view line, std::size_t number)
                       .name = words.front(),
                       .words = {words.begin() + 1, words.end()},
                       .line = number};
-  if (!is_identifier(statement.kernel()) || !is_plain(statement.name)) {
+  if (!is_identifier(statement.kernel()) || !is_plain_word(statement.name)) {
     fail(ErrorKind::kInvalidArgument, "'{}' is not a kernel's name; a line is KERNEL name=value...",
          excerpt(statement.name));
   }
@@ -121,6 +115,11 @@ std::optional<Statement> statement_of(std::string_view line, std::size_t number)
   return statement;
 }
 
+Path from_folder(const Path& folder, const std::string& written) {
+  std::error_code ignored;
+  return folder / (std::filesystem::exists(folder / written, ignored) ? Path(written) : expand_home(written));
+}
+
 void apply_flag(Declaration& declaration, std::string_view flag, const std::string& value, const Path& folder) {
   if ((flag == "--file" || flag == "--source") && !(declaration.file.empty() && declaration.source.empty())) {
     fail(ErrorKind::kInvalidArgument, "give one --file or one --source");
@@ -128,7 +127,8 @@ void apply_flag(Declaration& declaration, std::string_view flag, const std::stri
   if (flag == "--file") {
     // A file that isn't there stays relative, to be looked for along the kernel path.
     std::error_code ignored;
-    declaration.file = std::filesystem::is_regular_file(folder / value, ignored) ? folder / value : Path(value);
+    const Path file = from_folder(folder, value);
+    declaration.file = std::filesystem::is_regular_file(file, ignored) ? file : Path(value);
   } else if (flag == "--source") {
     declaration.source = value;
   } else if (flag == "--entry") {
@@ -138,7 +138,7 @@ void apply_flag(Declaration& declaration, std::string_view flag, const std::stri
   } else if (flag == "--define") {
     declaration.defines.push_back(value);
   } else if (flag == "--include-dir") {
-    declaration.include_dirs.push_back(folder / value);
+    declaration.include_dirs.push_back(from_folder(folder, value));
   } else if (flag == "--option") {
     declaration.options.push_back(value);
   } else if (flag == "--min-arch") {
@@ -242,7 +242,7 @@ std::string prewarm_command(const Spec& spec, Target target) {
   std::string command = "kjit prewarm " + declaration.name;
   for (const std::string& assignment : all_assignments(spec)) command.append(" ").append(assignment);
   command += " --arch " + target.name();
-  for (const std::string& flag : flags_of(declaration)) command.append(" ").append(shell_word(flag));
+  for (const std::string& flag : flags_of(declaration)) command.append(" ").append(shell_flag(flag));
   if (command.size() <= kMaxCommand) return command;
   return text(
       "kjit prewarm --manifest FILE --arch {}  # after a run that may compile, with KJIT_RECORD=FILE: the source is "

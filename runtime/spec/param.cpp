@@ -6,6 +6,7 @@
 
 #include "base/format.hpp"
 #include "base/strings.hpp"
+#include "base/text_file.hpp"
 #include "spec/dtype.hpp"
 
 namespace kjit {
@@ -34,7 +35,8 @@ constexpr std::array<std::string_view, 4> kKindWords{"integer", "boolean", "dtyp
 
 Param::Param(std::string name, ParamKind kind, std::vector<std::string> words)
     : name_(std::move(name)), kind_(kind), words_(std::move(words)) {
-  if (!is_identifier(name_)) fail(ErrorKind::kInvalidArgument, "parameter name '{}' is not an identifier", name_);
+  if (!is_identifier(name_))
+    fail(ErrorKind::kInvalidArgument, "parameter name '{}' is not an identifier", excerpt(name_));
   if ((kind_ == ParamKind::kChoice) == words_.empty() || !std::ranges::all_of(words_, is_identifier)) {
     fail(ErrorKind::kInvalidArgument, "parameter {}: a choice, and only a choice, lists identifiers", name_);
   }
@@ -51,7 +53,7 @@ Param Param::declared(std::string_view text) {
   const auto* kind = parts.size() > 1 ? std::ranges::find(kKindWords, parts[1]) : kKindWords.end();
   if (kind == kKindWords.end()) {
     fail(ErrorKind::kInvalidArgument,
-         "parameter '{}' is not NAME:integer, NAME:boolean, NAME:dtype, NAME:choice:WORD,WORD or pdl", text);
+         "parameter '{}' is not NAME:integer, NAME:boolean, NAME:dtype, NAME:choice:WORD,WORD or pdl", excerpt(text));
   }
   return {std::string(parts[0]), static_cast<ParamKind>(kind - kKindWords.begin()), {parts.begin() + 2, parts.end()}};
 }
@@ -126,7 +128,8 @@ std::int64_t Param::encode_word(const Value& value) const {
   if (value.kind != kind_)
     fail(ErrorKind::kInvalidArgument, "{} takes {}, not {}", name_, noun(kind_), noun(value.kind));
   const auto found = std::ranges::find(words_, value.word);
-  if (found == words_.end()) fail(ErrorKind::kInvalidArgument, "{}={} is not {}", name_, value.word, allowed());
+  if (found == words_.end())
+    fail(ErrorKind::kInvalidArgument, "{}={} is not {}", name_, excerpt(value.word), allowed());
   return found - words_.begin();
 }
 
@@ -151,7 +154,10 @@ std::int64_t Param::parse(std::string_view text) const {
       value = encode(text);
       break;
   }
-  if (!value) fail(ErrorKind::kInvalidArgument, "{}={} is not {}", name_, text, allowed());
+  if (!value) {
+    fail(ErrorKind::kInvalidArgument, "{}={} is not {}{}", name_, excerpt(text), allowed(),
+         kind_ == ParamKind::kInteger ? ", written in plain decimal digits" : "");
+  }
   return *value;
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/format.hpp"
 #include "base/strings.hpp"
+#include "base/text_file.hpp"
 
 namespace kjit {
 
@@ -11,7 +12,7 @@ std::size_t param_index(const Declaration& declaration, std::string_view name) {
   const std::vector<Param>& params = declaration.params;
   const auto found = std::ranges::find(params, name, &Param::name);
   if (found != params.end()) return static_cast<std::size_t>(found - params.begin());
-  fail(ErrorKind::kInvalidArgument, "{}: unknown parameter '{}'; it takes {}", declaration.name, name,
+  fail(ErrorKind::kInvalidArgument, "{}: unknown parameter '{}'; it takes {}", declaration.name, excerpt(name),
        params.empty() ? "none" : join(params, std::mem_fn(&Param::name), " and "));
 }
 

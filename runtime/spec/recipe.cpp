@@ -1,17 +1,18 @@
 #include "spec/recipe.hpp"
 
+#include <algorithm>
+
 #include "base/format.hpp"
+#include "base/strings.hpp"
 #include "spec/dtype.hpp"
 #include "spec/placeholders.hpp"
-#include "spec/signature.hpp"
+#include "spec/unit.hpp"
 
 namespace kjit {
 namespace {
 
 /// Raise this if the same recipe comes to mean another cubin.
 constexpr std::uint64_t kKeyVersion = 1;
-
-constexpr std::string_view kFloatsHeader = "kjit/common/floats.cuh";
 
 /// Spells a spec's values as C++. A small float is the toolkit's type in a template that includes the toolkit's header
 /// for it, and otherwise the prelude's.
@@ -42,6 +43,19 @@ class Speller {
   bool used_prelude_ = false;
 };
 
+bool asks_for_line_table(std::string_view option) {
+  option = trim(option);
+  return option == "-lineinfo" || option == "--generate-line-info" || option == "-G" || option == "--device-debug";
+}
+
+/// A profiler opens the files that the line table names. Their paths are then in the cubin, and so in the key too.
+void name_real_file(Source& source) {
+  std::error_code error;
+  const std::string path = std::filesystem::canonical(source.path, error);
+  if (error || printable(path) != path || path.find_first_of("\"\\") != std::string::npos) return;
+  source.text.insert(0, text("#line 1 \"{}\"\n", path));
+}
+
 }  // namespace
 
 Recipe make_recipe(const Spec& spec, Target target, const SearchPath& search) {
@@ -57,14 +71,10 @@ Recipe make_recipe(const Spec& spec, Target target, const SearchPath& search) {
   recipe.options.insert(recipe.options.end(), declaration.options.begin(), declaration.options.end());
   for (const std::string& entry : declaration.entries) recipe.entries.push_back(speller.fill(entry));
 
-  std::string unit;
-  if (speller.used_prelude()) {
-    sources.include(kFloatsHeader);
-    unit = text("#include <{}>\n", kFloatsHeader);
-  }
+  std::string unit = write_unit(sources, recipe.options, speller.used_prelude());
   recipe.sources = sources.take();
-  unit += text("#include <{}>\n{}", recipe.sources.front().name, signature_source());
-  recipe.sources.insert(recipe.sources.begin(), {"kjit-unit.cu", std::move(unit)});
+  if (std::ranges::any_of(recipe.options, asks_for_line_table)) std::ranges::for_each(recipe.sources, name_real_file);
+  recipe.sources.insert(recipe.sources.begin(), {std::string(kUnitName), std::move(unit)});
   return recipe;
 }
 

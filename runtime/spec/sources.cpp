@@ -1,11 +1,12 @@
 #include "spec/sources.hpp"
 
 #include <algorithm>
-#include <cstring>
+#include <iterator>
 #include <utility>
 
 #include "base/format.hpp"
 #include "base/strings.hpp"
+#include "spec/directives.hpp"
 #include "spec/embedded.hpp"
 
 namespace kjit {
@@ -14,35 +15,17 @@ namespace {
 constexpr std::string_view kKernelPrefix = "kjit/";
 constexpr std::uint64_t kMaxFileBytes = std::uint64_t{64} << 20U;
 constexpr std::size_t kMaxFiles = 20000;
-constexpr std::string_view kBlanks = " \t";
 
 bool is_file(const Path& path) {
   struct stat status{};
   return stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode);
 }
 
-/// Where a header's name stands in a text, with its quotes or angle brackets.
-struct Mention {
-  std::size_t start;
-  std::size_t size;
-};
-
-/// The next `#include "x"`, `#include <x>` or `__has_include(<x>)` from `position` on.
-std::optional<Mention> next_mention(std::string_view text, std::size_t position) {
-  constexpr std::string_view kWord = "include";
-  // string_view's find would stop at every letter i, for a third of the time that a key takes.
-  while (const void* word = memmem(text.data() + position, text.size() - position, kWord.data(), kWord.size())) {
-    const std::string_view before(text.data(), static_cast<const char*>(word));
-    position = before.size() + kWord.size();
-    const bool is_directive = before.substr(0, before.find_last_not_of(kBlanks) + 1).ends_with('#');
-    if (!is_directive && !before.ends_with("__has_")) continue;
-
-    const std::size_t open = text.find_first_not_of(is_directive ? kBlanks : " \t(", position);
-    if (open == std::string_view::npos || (text[open] != '"' && text[open] != '<')) continue;
-    const std::size_t close = text.find_first_of(text[open] == '"' ? "\"\n" : ">\n", open + 1);
-    if (close != std::string_view::npos && text[close] != '\n') return Mention{open, close - open + 1};
-  }
-  return std::nullopt;
+/// A file's name is written into an #include, and by NVRTC into a line table, and must not end either.
+std::string fit_for_source(std::string_view name) {
+  std::string fit = printable(name);
+  std::ranges::replace_if(fit, [](char c) { return c == '>' || c == '"'; }, '?');
+  return fit;
 }
 
 }  // namespace
@@ -51,6 +34,12 @@ SourceSet::SourceSet(const Declaration& declaration, const SearchPath& search)
     : declaration_(&declaration), search_(&search) {
   add(find_template());
   read_pending();
+  included_ = sources_.size();
+  if (has_computed_include_) add_named_in_comments();
+}
+
+bool SourceSet::contains(std::string_view name) const {
+  return std::ranges::count(files().first(included_), name, &Source::name) > 0;
 }
 
 void SourceSet::include(std::string_view name) {
@@ -86,23 +75,23 @@ std::optional<SourceSet::Found> SourceSet::find_kernel(const Path& name) const {
 
 /// `includer` is null for an include in angle brackets.
 std::optional<SourceSet::Found> SourceSet::find(const Path& written, const Found* includer) const {
-  const auto in = [&](const Path& dir, const Path& name) -> std::optional<Found> {
+  const auto in = [&](const Path& dir, const Path& name, const Path& include_dir) -> std::optional<Found> {
     if (!is_file(dir / written)) return std::nullopt;
-    return Found{.name = name.lexically_normal(), .path = dir / written};
+    return Found{.name = name.lexically_normal(), .path = dir / written, .include_dir = include_dir};
   };
-  if (written.is_absolute()) return in({}, written.filename());
+  if (written.is_absolute()) return in({}, written.filename(), {});
   if (includer != nullptr) {
     const Path beside = Path(includer->name).parent_path() / written;
     if (includer->is_kernel) {
       if (auto found = find_kernel(beside)) return found;
     } else if (!includer->path.empty()) {
-      if (auto found = in(includer->path.parent_path(), beside)) return found;
+      if (auto found = in(includer->path.parent_path(), beside, includer->include_dir)) return found;
     }
   }
   if (auto found = find_kernel(written)) return found;
   for (const std::vector<Path>* dirs : {&declaration_->include_dirs, &search_->toolkit_dirs}) {
     for (const Path& dir : *dirs) {
-      if (auto found = in(dir, written)) return found;
+      if (auto found = in(dir, written, dir)) return found;
     }
   }
   return std::nullopt;
@@ -119,6 +108,7 @@ std::string SourceSet::add(Found found) {
   if (files_.size() == kMaxFiles) {
     fail(ErrorKind::kInvalidArgument, "{}: includes more than {} files", declaration_->name, kMaxFiles);
   }
+  found.name = fit_for_source(found.name);
   while (!names_.insert(found.name).second) found.name += '~';
   name_by_identity_.emplace(identity, found.name);
   return files_.emplace_back(std::move(found)).name;
@@ -138,26 +128,39 @@ void SourceSet::read_pending() {
       fail(ErrorKind::kInvalidArgument, "{}: {} holds a NUL byte; sources must be UTF-8 text", declaration_->name,
            file.name);
     }
-    sources_.push_back({file.name, rewrite_includes(text, file)});
+    sources_.push_back({file.name, rewrite_includes(text, file), file.path, file.include_dir});
   }
 }
 
 std::string SourceSet::rewrite_includes(std::string_view text, const Found& file) {
+  Directives directives = read_directives(text);
+  std::ranges::move(directives.macros, std::back_inserter(macros_));
   std::string rewritten;
   std::size_t copied = 0;
-  while (const std::optional<Mention> mention = next_mention(text, copied)) {
-    const std::string_view written = text.substr(mention->start, mention->size);
-    std::optional<Found> found =
-        find(written.substr(1, written.size() - 2), written.starts_with('"') ? &file : nullptr);
-    rewritten += text.substr(copied, mention->start - copied);
-    if (found) {
-      rewritten.append("<").append(add(*std::move(found))).append(">");
-    } else {
-      rewritten += written;
-    }
-    copied = mention->start + mention->size;
+  for (const Mention& mention : directives.headers) {
+    std::optional<Found> found = find(mention.name, mention.is_quoted ? &file : nullptr);
+    if (!found) continue;
+    rewritten += text.substr(copied, mention.start - copied);
+    // A name that was continued over lines leaves as many, or every later message would name the wrong line.
+    for (const char c : text.substr(mention.start, mention.end - mention.start)) rewritten += c == '\n' ? "\\\n" : "";
+    rewritten.append("<").append(add(*std::move(found))).append(">");
+    copied = mention.end;
   }
+  has_computed_include_ = has_computed_include_ || directives.has_computed_include;
   return rewritten.append(text.substr(copied));
+}
+
+/// `#include MACRO` can reach only what is named somewhere, so then a comment counts too. CUB builds by this: Thrust
+/// computes its includes, and only the examples in their comments lead to those headers.
+void SourceSet::add_named_in_comments() {
+  for (std::size_t index = 0; index < sources_.size(); ++index) {
+    const Directives directives = read_directives(sources_[index].text, Comments::kRead);
+    for (const Mention& mention : directives.headers) {
+      if (!mention.is_quoted && names_.contains(mention.name)) continue;
+      if (auto found = find(mention.name, mention.is_quoted ? &files_[index] : nullptr)) add(*std::move(found));
+    }
+    read_pending();
+  }
 }
 
 }  // namespace kjit

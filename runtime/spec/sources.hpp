@@ -2,7 +2,7 @@
 
 // Gathers every file that a compile can read, so that the key covers them all and NVRTC needs no file system.
 //
-// Includes are found by text, in comments and dead #if branches too: a spare file costs only a needless rebuild, and a
+// Includes are found without preprocessing, in dead #if branches too: a spare file costs only a needless rebuild, and a
 // missing one is NVRTC's to report. Each file gets one name, relative to the folder that it was found through, and each
 // directive is rewritten to that name. So no absolute path enters the key, two headers called "detail.h" stay apart,
 // and `#pragma once` holds for a file that is reached by two routes.
@@ -11,6 +11,7 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,9 +21,15 @@
 
 namespace kjit {
 
+/// The name of the translation unit that kjit writes, which no other file gets.
+inline constexpr std::string_view kUnitName = "kjit-unit.cu";
+
 struct Source {
   std::string name;
   std::string text;
+  // These tell where it came from, and are no part of the key.
+  Path path{};         ///< Empty for text held in memory.
+  Path include_dir{};  ///< The folder of the search path that led to it, if any did.
 };
 
 struct SearchPath {
@@ -38,9 +45,14 @@ class SourceSet {
   /// Adds what `#include <name>` finds, if it isn't there yet.
   void include(std::string_view name);
 
-  bool contains(std::string_view name) const { return names_.contains(name); }
+  /// Whether an #include leads from the template to the file of this name.
+  bool contains(std::string_view name) const;
+
+  /// What the files define, in any branch.
+  const std::vector<std::string>& macros() const { return macros_; }
 
   /// The template comes first.
+  std::span<const Source> files() const { return sources_; }
   std::vector<Source> take();
 
  private:
@@ -50,6 +62,7 @@ class SourceSet {
     Path path;  ///< Empty for text held in memory.
     std::string_view text{};
     bool is_kernel = false;  ///< One of kjit's own, embedded or overridden.
+    Path include_dir{};
   };
 
   Found find_template() const;
@@ -58,13 +71,17 @@ class SourceSet {
   std::string add(Found found);
   void read_pending();
   std::string rewrite_includes(std::string_view text, const Found& file);
+  void add_named_in_comments();
 
   const Declaration* declaration_;
   const SearchPath* search_;
   std::deque<Found> files_;
   std::vector<Source> sources_;  ///< Those of `files_` that have been read.
   std::map<std::string, std::string> name_by_identity_;
-  std::set<std::string, std::less<>> names_;
+  std::set<std::string, std::less<>> names_{std::string(kUnitName)};
+  std::vector<std::string> macros_;
+  bool has_computed_include_ = false;
+  std::size_t included_ = 0;  ///< The files after these came from comments, or from `include`.
 };
 
 }  // namespace kjit

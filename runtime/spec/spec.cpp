@@ -1,6 +1,8 @@
 #include <algorithm>
+#include <array>
 
 #include "base/format.hpp"
+#include "base/strings.hpp"
 #include "kjit/template.hpp"
 #include "spec/placeholders.hpp"
 
@@ -17,6 +19,14 @@ std::optional<std::size_t> pdl_index(const Declaration& declaration) {
 std::string assignment(const Spec& spec, std::size_t index) {
   const Param& param = spec.declaration().params[index];
   return param.name() + "=" + param.format(spec.values()[index]);
+}
+
+/// The options with which NVRTC keeps a file of its own. It is allowed to open none, since that file isn't in the key.
+bool needs_file(std::string_view option) {
+  constexpr std::array<std::string_view, 5> kNames{"pch", "create-pch", "use-pch", "fdevice-time-trace", "time"};
+  option = trim(option);
+  const std::size_t dashes = option.starts_with("--") ? 2 : 1;
+  return option.starts_with('-') && std::ranges::count(kNames, option.substr(0, option.find('=')).substr(dashes)) > 0;
 }
 
 }  // namespace
@@ -61,6 +71,9 @@ Support check(const Spec& spec, std::optional<Target> target) {
     if (!rule.refuses(spec)) continue;
     return no(
         fill_placeholders(rule.sentence, declaration, [&](std::size_t index) { return assignment(spec, index); }));
+  }
+  if (const auto option = std::ranges::find_if(declaration.options, needs_file); option != declaration.options.end()) {
+    return no(text("option {} needs a file, and NVRTC may open none; leave it out", printable(*option)));
   }
   if (target && *target < declaration.min_target) {
     return no(text("needs {} or later, not {}", declaration.min_target.name(), target->name()));

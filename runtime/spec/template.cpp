@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <atomic>
+#include <bit>
 #include <utility>
 
 #include "base/files.hpp"
 #include "base/format.hpp"
+#include "base/home.hpp"
 #include "base/strings.hpp"
+#include "base/text_file.hpp"
 #include "spec/placeholders.hpp"
 
 namespace kjit {
@@ -19,7 +22,7 @@ constexpr std::array<std::string_view, 7> kReservedOptions{"-I",    "--include-p
 template <class... Args>
 [[noreturn]] void reject(const Declaration& declaration, fmt::format_string<const Args&...> pattern,
                          const Args&... args) {
-  fail(ErrorKind::kInvalidArgument, "{}: {}", declaration.name, text(pattern, args...));
+  fail(ErrorKind::kInvalidArgument, "{}: {}", declaration.name, printable(text(pattern, args...)));
 }
 
 void validate_params(const Declaration& declaration) {
@@ -44,7 +47,7 @@ void validate_params(const Declaration& declaration) {
 
 void validate(const Declaration& declaration) {
   if (!is_identifier(declaration.name)) {
-    fail(ErrorKind::kInvalidArgument, "template name '{}' is not an identifier", declaration.name);
+    fail(ErrorKind::kInvalidArgument, "template name '{}' is not an identifier", excerpt(declaration.name));
   }
   if (declaration.file.empty() == declaration.source.empty()) reject(declaration, "give either a file or a source");
   if (declaration.entries.empty()) reject(declaration, "give at least one entry point");
@@ -77,8 +80,9 @@ std::shared_ptr<const Declaration> adopt(Declaration declaration) {
   validate(declaration);
   // A file that isn't here stays relative, to be looked for along the kernel path.
   std::error_code error;
+  declaration.file = expand_home(declaration.file);
   if (std::filesystem::exists(declaration.file, error)) declaration.file = absolute_path(declaration.file);
-  for (std::filesystem::path& dir : declaration.include_dirs) dir = absolute_path(dir);
+  for (std::filesystem::path& dir : declaration.include_dirs) dir = absolute_path(expand_home(dir));
   return std::make_shared<const Declaration>(std::move(declaration));
 }
 
@@ -108,6 +112,24 @@ std::string tighten(std::string_view assignments) {
   return tight;
 }
 
+/// 64,128 is a list, but neither 4,096 nor 16,384 is likely to be one: the first has an item with a leading zero, and
+/// the digits of the second make a power of two.
+void refuse_thousands(const Declaration& declaration, std::string_view word, std::span<const std::string_view> items) {
+  const auto is_padded = [](std::string_view item) { return item.size() > 1 && item.starts_with('0'); };
+  if (std::ranges::any_of(items.subspan(1), is_padded)) {
+    reject(declaration, "{} has a list item with a leading zero; commas separate values, so write 4096, not 4,096",
+           word);
+  }
+  const auto is_group = [](std::string_view item) { return item.size() == 3; };
+  if (items.size() < 2 || items.front().size() > 3 || !std::ranges::all_of(items.subspan(1), is_group)) return;
+  std::string digits;
+  for (const std::string_view item : items) digits += item;
+  if (std::has_single_bit(static_cast<std::uint64_t>(parse_integer(digits).value_or(0)))) {
+    reject(declaration, "{} could be one number or a list; write {} for the number, or the list in another order", word,
+           digits);
+  }
+}
+
 /// The values given for each parameter, none for one that was left out.
 std::vector<std::vector<std::int64_t>> read_lists(const Declaration& declaration, std::string_view assignments) {
   std::vector<std::vector<std::int64_t>> lists(declaration.params.size());
@@ -118,6 +140,7 @@ std::vector<std::vector<std::int64_t>> read_lists(const Declaration& declaration
     if (values.empty()) reject(declaration, "'{}' is not name=value", word);
     const std::size_t index = param_index(declaration, word.substr(0, equals));
     if (!lists[index].empty()) reject(declaration, "{} is given twice", word.substr(0, equals));
+    if (declaration.params[index].kind() == ParamKind::kInteger) refuse_thousands(declaration, word, values);
     try {
       for (const std::string_view value : values) lists[index].push_back(declaration.params[index].parse(value));
     } catch (const Error& error) {

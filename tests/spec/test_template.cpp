@@ -128,7 +128,7 @@ TEST_CASE("a malformed parameter is refused when it is made") {
 TEST_CASE("an arch may be written in three ways") {
   for (const char* arch : {"sm_90", "90", "9.0", "SM_90a"}) CHECK(Target::parse(arch).sm == 90);
   for (const char* arch : {"sm_120", "120", "12.0"}) CHECK(Target::parse(arch).name() == "sm_120");
-  for (const char* arch : {"", "hopper", "9", "sm_", "-90", "9.0.1", "9.10", "90.0.", "sm_90x"}) {
+  for (const char* arch : {"", "hopper", "9", "sm_", "-90", "9.0.1", "9.10", "90.0.", "sm_90x", "12", "900"}) {
     CAPTURE(arch);
     CHECK_THAT(rejection([&] { Target::parse(arch); }), mentions("sm_90, 90 or 9.0"));
   }
