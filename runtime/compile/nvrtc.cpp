@@ -2,6 +2,7 @@
 
 #include <nvrtc.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <functional>
@@ -11,6 +12,7 @@
 
 #include "base/shared_library.hpp"
 #include "base/strings.hpp"
+#include "compile/cubin.hpp"
 #include "compile/ptxas_report.hpp"
 #include "spec/signature.hpp"
 
@@ -177,6 +179,8 @@ Compiled run_nvrtc(const Path& library, const Recipe& recipe, bool with_ptx, Ven
     program.instantiate(entry);
     program.instantiate(signature_expression(entry));
   }
+  // NVRTC writes the working directory into a line table, and one key must give one cubin.
+  if (venue == Venue::kWorker && chdir("/") != 0) fail_errno("enter", "/");
   std::optional<FileBan> ban;
   if (venue == Venue::kWorker) ban.emplace();
   const nvrtcResult status = program.compile(options_for(recipe, result.compiler));
@@ -197,6 +201,7 @@ Compiled run_nvrtc(const Path& library, const Recipe& recipe, bool with_ptx, Ven
   result.binary.cubin = program.cubin();
   if (result.binary.cubin.empty())
     fail(ErrorKind::kCompile, "{} gave no cubin with these options", result.compiler.name());
+  check_loadable(result.binary, recipe.entries, Target::parse(recipe.target));
   if (with_ptx) result.ptx = program.ptx();
   result.warnings = report.rest();
   return result;

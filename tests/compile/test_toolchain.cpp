@@ -139,5 +139,33 @@ TEST_CASE_METHOD(Fixture, "a healthy host has no complaints") {
   CHECK(cache_files().empty());
 }
 
+TEST_CASE_METHOD(Fixture, "a cubin that can't launch is a no, and is not cached") {
+  Declaration plain = plain_declaration("__global__ void kernel() {} __global__ void other() {}");
+  std::string cause = "relocatable code";
+  SECTION("relocatable code") { plain.options = {GENERATE("-rdc=true", "--device-c", "-Xptxas=-c")}; }
+  SECTION("another arch") {
+    plain.options = {"-Xptxas=-arch=sm_86"};
+    cause = "another arch than sm_80";
+  }
+  SECTION("an entry that ptxas left out") {
+    plain.options = {"-Xptxas=--entry=_Z5otherv"};
+    cause = "no code for kernel";
+  }
+  SECTION("an entry that is only declared") {
+    plain.source = "__global__ void kernel(); __global__ void other() {}";
+    cause = "no code for kernel";
+  }
+  Runtime runtime(config);
+  CHECK_THAT(answer(runtime.can_use(runtime.add(plain)(), kSm80)), mentions(cause));
+  CHECK(cache_files().empty());
+}
+
+TEST_CASE_METHOD(Fixture, "an option that needs a file is refused by name") {
+  Declaration plain = plain_declaration("__global__ void kernel() {}");
+  plain.options = {GENERATE("-pch", "--create-pch=a.pch", "-use-pch=a.pch", "--fdevice-time-trace=a")};
+  Runtime runtime(config);
+  CHECK_THAT(answer(runtime.can_use(runtime.add(plain)(), kSm90)), mentions("option " + plain.options[0]));
+}
+
 }  // namespace
 }  // namespace kjit::testing
