@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -33,6 +34,8 @@ struct Tally {
 struct ExportOptions {
   std::vector<Spec> specs{};      ///< Empty means every entry.
   std::vector<Target> targets{};  ///< Empty means the local GPUs if there are specs, and otherwise every target.
+  /// Asked before each entry. Once it returns true, the export removes what it has written and throws kIo.
+  std::function<bool()> interrupted{};
 };
 
 struct Imported {
@@ -47,13 +50,14 @@ KJIT_API std::filesystem::path directory(const Config& config);
 KJIT_API std::vector<Item> list(const Config& config);
 /// Reads each entry whole, as a dispatch would.
 KJIT_API std::vector<Item> verify(const Config& config);
-/// Removes entries and temporaries, and nothing that kjit did not write.
+/// Removes entries and abandoned temporaries, and nothing that kjit did not write.
 KJIT_API Tally clear(const Config& config);
 /// Removes abandoned temporaries, and the least recently used entries until the rest fit `cache_max_size`.
 KJIT_API Tally gc(const Config& config);
 
 /// Copies verified entries of the cache and its read-only layers into a new or empty folder, which can be such a layer
-/// itself. The entries appear together or not at all. Nothing is compiled: a spec that is not cached throws kNotCached.
+/// itself. The entries appear together or not at all. Nothing is compiled: a spec or a target that is not cached throws
+/// kNotCached.
 KJIT_API Tally export_bundle(const Config& config, const std::filesystem::path& destination,
                              const ExportOptions& options = {});
 /// Adds a bundle's entries to the cache, once all of them are known to be there and whole. Follows no link inside it.

@@ -10,9 +10,9 @@
 
 namespace kjit {
 
-/// Writes the entries that have one of the keys and one of the targets, from every compiler. An empty set chooses all.
-/// Each comes from the first store that has it whole.
+/// Writes the entries that have one of the keys and one of the options' targets, from every compiler. No keys, or no
+/// targets, means all. Each comes from the first store that has it whole.
 cache::Tally write_bundle(std::span<const Store> stores, const Path& destination, const std::set<Digest>& keys,
-                          const std::set<Target>& targets);
+                          const cache::ExportOptions& options);
 
 }  // namespace kjit

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/system_fault.hpp"
 #include "cache/sweep.hpp"
 
 namespace kjit {
@@ -21,11 +22,12 @@ void DiskCache::complain(std::atomic_flag& already, const Error& error, std::str
 }
 
 template <class Visit>
-void DiskCache::search(Visit visit) const {
+void DiskCache::search(std::optional<Error>* fault, Visit visit) const {
   const auto try_store = [&](const Store& store, bool is_writable) {
     try {
       return visit(store, is_writable);
     } catch (const Error& error) {
+      if (fault != nullptr && dynamic_cast<const SystemFault*>(&error) != nullptr) *fault = error;
       complain(warned_of_read_, error, "counting it as a cache miss");
       return false;
     }
@@ -36,18 +38,18 @@ void DiskCache::search(Visit visit) const {
   }
 }
 
-std::optional<Entry> DiskCache::find(const EntryId& id) const {
+std::optional<Entry> DiskCache::find(const EntryId& id, std::optional<Error>* fault) const {
   std::optional<Entry> entry;
-  search([&](const Store& store, bool is_writable) {
+  search(fault, [&](const Store& store, bool is_writable) {
     entry = store.load(id, is_writable);
     return entry.has_value();
   });
   return entry;
 }
 
-std::vector<Entry> DiskCache::find_variants(const Digest& recipe) const {
+std::vector<Entry> DiskCache::find_variants(const Digest& recipe, std::optional<Error>* fault) const {
   std::vector<EntryId> ids;
-  search([&](const Store& store, bool) {
+  search(fault, [&](const Store& store, bool) {
     for (const EntryId& id : store.variants(recipe)) {
       if (std::ranges::find(ids, id) == ids.end()) ids.push_back(id);
     }
@@ -55,7 +57,7 @@ std::vector<Entry> DiskCache::find_variants(const Digest& recipe) const {
   });
   std::vector<Entry> entries;
   for (const EntryId& id : ids) {
-    if (std::optional<Entry> entry = find(id)) entries.push_back(std::move(*entry));
+    if (std::optional<Entry> entry = find(id, fault)) entries.push_back(std::move(*entry));
   }
   std::ranges::stable_sort(entries, std::greater(), [](const Entry& entry) { return entry.description.compiler; });
   return entries;

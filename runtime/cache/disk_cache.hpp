@@ -20,10 +20,11 @@ class DiskCache {
  public:
   DiskCache(const Config& config, const Log& log);
 
-  std::optional<Entry> find(const EntryId& id) const;
+  /// `fault` is set if a system call failed, so that the entry may be there after all; not for damage or distrust.
+  std::optional<Entry> find(const EntryId& id, std::optional<Error>* fault = nullptr) const;
 
   /// This recipe's entries from any compiler, the newest compiler first.
-  std::vector<Entry> find_variants(const Digest& recipe) const;
+  std::vector<Entry> find_variants(const Digest& recipe, std::optional<Error>* fault = nullptr) const;
 
   /// Waits a bounded time for others who are building this entry. May be null.
   std::unique_ptr<KeyLock> lock(const EntryId& id, std::string_view what) const;
@@ -33,6 +34,7 @@ class DiskCache {
   /// Throws. Returns the file's size.
   std::uint64_t save(const Entry& entry) const;
 
+  std::uint64_t max_size() const { return max_size_; }
   const std::optional<Store>& writable() const { return writable_; }
   std::span<const Store> read_only() const { return layers().subspan(writable_ ? 1 : 0); }
   /// Both kinds, in the order of a search.
@@ -41,7 +43,7 @@ class DiskCache {
  private:
   /// Calls `visit(store, is_writable)` on each store until it returns true.
   template <class Visit>
-  void search(Visit visit) const;
+  void search(std::optional<Error>* fault, Visit visit) const;
   void complain(std::atomic_flag& already, const Error& error, std::string_view consequence) const;
 
   const Log* log_;

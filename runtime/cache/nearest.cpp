@@ -54,23 +54,13 @@ Phrases differences(const Description& old, const Description& now) {
   return phrases;
 }
 
-std::vector<EntryId> candidates(const Store& store, const Description& wanted) {
-  const std::uint64_t subject = subject_of(wanted);
-  const std::vector<IndexRecord> records = read_index(store);
-  std::vector<EntryId> ids;
-  for (std::size_t left = records.size(); left > 0 && ids.size() < kMaxCandidates; --left) {
-    if (records[left - 1].subject == subject) ids.push_back(records[left - 1].id);
-  }
-  return ids;
-}
-
 }  // namespace
 
 std::vector<std::string> differences_from_nearest(std::span<const Store> stores, const Description& wanted) {
   Phrases nearest;
   std::pair<bool, std::size_t> least_distance;
   for (const Store& store : stores) {
-    for (const EntryId& id : candidates(store, wanted)) {
+    for (const EntryId& id : store.index().builds_of(subject_of(wanted), kMaxCandidates)) {
       const std::optional<Description> cached = store.peek(id);
       if (!cached) continue;
       Phrases phrases = differences(*cached, wanted);

@@ -4,11 +4,13 @@
 
 #include "base/environment.hpp"
 #include "base/format.hpp"
+#include "base/shell.hpp"
+#include "base/system_fault.hpp"
+#include "cache/index.hpp"
 
 namespace kjit {
 namespace {
 
-constexpr std::string_view kLayout = "v1";
 constexpr std::size_t kShardDigits = 2;
 
 /// What follows an entry's name in that of its temporary: the mark and a number, perhaps more than once.
@@ -23,6 +25,9 @@ bool is_temporary_suffix(std::string_view suffix) {
 
 }  // namespace
 
+Store::Store(Path root, bool is_private)
+    : root_(std::move(root)), is_private_(is_private), index_(std::make_shared<IndexReader>(index_path())) {}
+
 std::optional<Store> Store::writable(const Config& config) {
   if (!config.cache_dir.empty()) return Store(absolute_path(config.cache_dir));
   // The XDG specification says to ignore a relative path.
@@ -33,16 +38,16 @@ std::optional<Store> Store::writable(const Config& config) {
 
 Path Store::path_of(const EntryId& id) const {
   const std::string name = file_name(id);
-  return root_ / kLayout / name.substr(0, kShardDigits) / name;
+  return root_ / kStoreLayout / name.substr(0, kShardDigits) / name;
 }
 
-Path Store::lock_path() const { return root_ / kLayout / "lock"; }
-Path Store::index_path() const { return root_ / kLayout / "kjit-index"; }
+Path Store::lock_path() const { return root_ / kStoreLayout / "lock"; }
+Path Store::index_path() const { return root_ / kStoreLayout / "kjit-index"; }
 
 void Store::check_trust(const Path& path, const struct stat& status) const {
   if ((status.st_mode & S_IWOTH) != 0) {
     fail(ErrorKind::kIo, "{} is not trusted, since anybody can write to it and cubins are code; run: chmod o-w {}",
-         path, path);
+         path, shell_word(path.native()));
   }
   if (is_private_ && status.st_uid != geteuid() && status.st_uid != 0) {
     fail(ErrorKind::kIo, "{} is not trusted, since it belongs to user {}; name it in KJIT_CACHE_DIR to use it", path,
@@ -57,7 +62,7 @@ void Store::check_trust(const Path& folder) const {
 
 void Store::check_trust() const {
   check_trust(root_);
-  check_trust(root_ / kLayout);
+  check_trust(root_ / kStoreLayout);
 }
 
 void Store::check_trust(const Path& path, const InputFile& file) const {
@@ -82,6 +87,8 @@ std::optional<Entry> Store::load(const EntryId& id, bool mark_used) const {
     Entry entry = read_entry(*file, id);
     if (mark_used) file->touch();
     return entry;
+  } catch (const SystemFault&) {
+    throw;
   } catch (const Error& error) {
     fail(ErrorKind::kIo, "{} is damaged: {}", path, error.what());
   }
@@ -104,31 +111,30 @@ std::uint64_t Store::save(const Entry& entry) const {
 
 std::vector<EntryId> Store::variants(const Digest& recipe) const {
   std::vector<EntryId> ids;
-  for (const File& file : files_in(path_of({recipe, {}}).parent_path())) {
-    if (!file.is_temporary && file.id.recipe == recipe) ids.push_back(file.id);
+  for (const File& file : files_in(path_of({recipe, {}}).parent_path(), recipe.hex())) {
+    if (!file.is_temporary) ids.push_back(file.id);
   }
   return ids;
 }
 
-std::vector<Store::File> Store::files_in(const Path& shard) {
+std::vector<Store::File> Store::files_in(const Path& shard, std::string_view prefix) {
   std::vector<File> files;
-  const std::string digits = shard.filename();
-  for (const std::string_view name : list_directory(shard)) {
+  for (const std::string_view name : list_directory(shard, prefix)) {
     const std::string_view stem = name.substr(0, name.find(kTemporaryMark));
     const bool is_temporary = is_temporary_suffix(name.substr(stem.size()));
     const std::optional<EntryId> id = parse_file_name(is_temporary ? stem : name);
-    if (id && name.starts_with(digits)) files.push_back({shard / name, *id, is_temporary});
+    if (id) files.push_back({shard / name, *id, is_temporary});
   }
   return files;
 }
 
 std::vector<Store::File> Store::files() const {
   std::vector<File> files;
-  for (const std::string& name : list_directory(root_ / kLayout)) {
-    const Path shard = root_ / kLayout / name;
+  for (const std::string& name : list_directory(root_ / kStoreLayout)) {
+    const Path shard = root_ / kStoreLayout / name;
     std::error_code error;
     if (name.size() != kShardDigits || std::filesystem::is_symlink(shard, error)) continue;
-    for (File& file : files_in(shard)) files.push_back(std::move(file));
+    for (File& file : files_in(shard, name)) files.push_back(std::move(file));
   }
   return files;
 }

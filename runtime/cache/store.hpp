@@ -8,8 +8,10 @@
 //
 // Folders and the lock file are never removed, so no cleaner can pull them from under a writer.
 
+#include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/files.hpp"
@@ -18,11 +20,15 @@
 
 namespace kjit {
 
+class IndexReader;
+
+inline constexpr std::string_view kStoreLayout = "v1";
+
 /// The methods throw kIo for a fault. Deciding that a fault is no worse than a miss is the caller's job.
 class Store {
  public:
   /// A private store belongs to its user alone.
-  explicit Store(Path root, bool is_private = false) : root_(std::move(root)), is_private_(is_private) {}
+  explicit Store(Path root, bool is_private = false);
 
   /// The config's writable cache, or nothing where it names none and there is no home.
   static std::optional<Store> writable(const Config& config);
@@ -31,6 +37,7 @@ class Store {
   Path path_of(const EntryId& id) const;
   Path lock_path() const;
   Path index_path() const;
+  const IndexReader& index() const { return *index_; }
 
   /// Throws if the directory exists and others could plant code in it.
   void check_trust() const;
@@ -60,10 +67,11 @@ class Store {
  private:
   void check_trust(const Path& path, const struct stat& status) const;
   void check_trust(const Path& folder) const;
-  static std::vector<File> files_in(const Path& shard);
+  static std::vector<File> files_in(const Path& shard, std::string_view prefix);
 
   Path root_;
   bool is_private_;
+  std::shared_ptr<const IndexReader> index_;
 };
 
 }  // namespace kjit

@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <chrono>
 #include <map>
+#include <utility>
 
 #include "base/format.hpp"
 #include "cache/index.hpp"
@@ -17,10 +18,18 @@ namespace {
 /// disagree.
 constexpr std::chrono::hours kAbandonedAfter{1};
 
+/// How far ahead a use may be dated and still be believed, where each host stamps files by its own clock.
+constexpr std::chrono::minutes kClockSkew{1};
+
 struct Found {
   Store::File file;
   std::uint64_t bytes = 0;
-  std::chrono::nanoseconds last_used{};
+  std::chrono::nanoseconds modified{};
+  std::chrono::nanoseconds changed{};
+
+  /// A copy can carry any modification time, but this file system set the change time when the copy was made.
+  std::chrono::nanoseconds last_used() const { return std::min(modified, changed); }
+  bool is_abandoned(std::chrono::nanoseconds now) const { return last_used() < now - kAbandonedAfter; }
 };
 
 /// Regular files only: kjit makes no links, so one that has an entry's name is somebody else's.
@@ -29,7 +38,8 @@ std::vector<Found> scan(const Store& store) {
   for (Store::File& file : store.files()) {
     struct stat status{};
     if (lstat(file.path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) continue;
-    found.push_back({std::move(file), static_cast<std::uint64_t>(status.st_size), modification_time(status)});
+    found.push_back({std::move(file), static_cast<std::uint64_t>(status.st_size), modification_time(status),
+                     std::chrono::seconds(status.st_ctim.tv_sec) + std::chrono::nanoseconds(status.st_ctim.tv_nsec)});
   }
   return found;
 }
@@ -46,7 +56,7 @@ void remove(const Found& found, cache::Tally& removed) {
 /// Opens only the entries that the old index lacks, such as those that were copied in.
 std::vector<IndexRecord> records_of(const Store& store, std::span<const Found> entries) {
   std::map<EntryId, std::uint64_t> subjects;
-  for (const IndexRecord& record : read_index(store)) subjects[record.id] = record.subject;
+  for (const IndexRecord& record : store.index().all()) subjects[record.id] = record.subject;
   std::vector<IndexRecord> records;
   for (const Found& entry : entries) {
     IndexRecord& record = records.emplace_back(IndexRecord{.id = entry.file.id, .bytes = entry.bytes});
@@ -60,20 +70,24 @@ std::vector<IndexRecord> records_of(const Store& store, std::span<const Found> e
 }
 
 cache::Tally sweep(const Store& store, const IndexWriter& index, std::uint64_t cap, std::uint64_t goal) {
-  const auto long_ago = std::chrono::system_clock::now().time_since_epoch() - kAbandonedAfter;
+  std::vector<Found> files = scan(store);
+  const std::chrono::nanoseconds now = index.now();
   cache::Tally removed;
   std::vector<Found> entries;
   std::uint64_t total = 0;
-  for (Found& found : scan(store)) {
+  for (Found& found : files) {
     if (!found.file.is_temporary) {
       total += found.bytes;
       entries.push_back(std::move(found));
-    } else if (found.last_used < long_ago) {
+    } else if (found.is_abandoned(now)) {
       remove(found, removed);
     }
   }
 
-  std::ranges::stable_sort(entries, {}, &Found::last_used);
+  // A date in the future says nothing of the last use, and must not outrank the uses that are known.
+  std::ranges::stable_sort(entries, {}, [&](const Found& entry) {
+    return std::pair(entry.modified <= now + kClockSkew, entry.last_used());
+  });
   std::span<const Found> kept = entries;
   if (cap != 0 && total > cap) {
     for (; total > goal; kept = kept.subspan(1)) {
@@ -85,14 +99,7 @@ cache::Tally sweep(const Store& store, const IndexWriter& index, std::uint64_t c
   return removed;
 }
 
-bool index_fits(const Store& store, std::uint64_t cap) {
-  const std::vector<IndexRecord> records = read_index(store);
-  for (const IndexRecord& record : records) {
-    if (record.bytes > cap) return false;
-    cap -= record.bytes;
-  }
-  return !records.empty();
-}
+IndexWriter index_of(const Store& store) { return {store.index_path(), store.lock_path()}; }
 
 /// Upkeep must not leave a lock file and an index in a folder that was never a cache.
 bool is_unused(const Store& store) { return access(store.index_path().c_str(), F_OK) != 0 && store.files().empty(); }
@@ -106,25 +113,30 @@ std::string too_big_for_cap(std::uint64_t bytes, std::uint64_t cap) {
 }
 
 void admit(const Store& store, const Description& saved, std::uint64_t bytes, std::uint64_t cap) {
-  const IndexWriter index(store);
+  const IndexWriter index = index_of(store);
+  if (cap == 0 && !index.is_writable()) return;
   // An empty index may have been lost, rather than be new, so it is rebuilt from the files.
-  if (!index.is_empty()) {
+  if (!index.needs_rebuilding()) {
     index.append({saved.id, subject_of(saved), bytes});
-    if (cap == 0 || index_fits(store, cap)) return;
+    if (cap == 0) return;
+    if (const std::optional<std::uint64_t> total = store.index().bytes(); total && *total <= cap) return;
   }
   sweep(store, index, cap, low_water(cap));
 }
 
 cache::Tally collect_garbage(const Store& store, std::uint64_t cap) {
-  return is_unused(store) ? cache::Tally() : sweep(store, IndexWriter(store), cap, cap);
+  return is_unused(store) ? cache::Tally() : sweep(store, index_of(store), cap, cap);
 }
 
 cache::Tally remove_everything(const Store& store) {
   cache::Tally removed;
   if (is_unused(store)) return removed;
-  const IndexWriter index(store);
-  for (const Found& found : scan(store)) remove(found, removed);
-  index.replace({});
+  const IndexWriter index = index_of(store);
+  const std::chrono::nanoseconds now = index.now();
+  for (const Found& found : scan(store)) {
+    if (!found.file.is_temporary || found.is_abandoned(now)) remove(found, removed);
+  }
+  index.erase();
   return removed;
 }
 

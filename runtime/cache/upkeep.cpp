@@ -7,14 +7,13 @@
 namespace kjit::cache {
 namespace {
 
-std::vector<Store::File> files_of(const Config& config) {
-  const std::optional<Store> store = Store::writable(config);
-  return store ? store->files() : std::vector<Store::File>();
-}
+enum class Depth : std::uint8_t { kDescription, kAsDispatch };
 
-std::vector<Item> survey(const Config& config, Description (*read)(const InputFile&, const EntryId&)) {
+std::vector<Item> survey(const Config& config, Depth depth) {
+  const std::optional<Store> store = Store::writable(config);
+  if (!store) return {};
   std::vector<Item> items;
-  for (const Store::File& file : files_of(config)) {
+  for (const Store::File& file : store->files()) {
     if (file.is_temporary) continue;
     Item item{.path = file.path, .key = file.id.recipe.hex()};
     try {
@@ -22,7 +21,9 @@ std::vector<Item> survey(const Config& config, Description (*read)(const InputFi
       if (!input) continue;  // Removed since the listing.
       item.bytes = input->size();
       item.last_used = modification_time(input->status()).count();
-      Description about = read(*input, file.id);
+      if (depth == Depth::kAsDispatch) store->check_trust(file.path, *input);
+      Description about =
+          depth == Depth::kAsDispatch ? read_entry(*input, file.id).description : read_description(*input, file.id);
       item.spec = std::move(about.spec);
       item.target = std::move(about.target);
       item.compiler = about.compiler.name();
@@ -41,11 +42,9 @@ std::filesystem::path directory(const Config& config) {
   return store ? store->root() : Path();
 }
 
-std::vector<Item> list(const Config& config) { return survey(config, read_description); }
+std::vector<Item> list(const Config& config) { return survey(config, Depth::kDescription); }
 
-std::vector<Item> verify(const Config& config) {
-  return survey(config, [](const InputFile& file, const EntryId& id) { return read_entry(file, id).description; });
-}
+std::vector<Item> verify(const Config& config) { return survey(config, Depth::kAsDispatch); }
 
 Tally clear(const Config& config) {
   const std::optional<Store> store = Store::writable(config);

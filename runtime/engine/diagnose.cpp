@@ -3,13 +3,23 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <set>
+#include <iterator>
+
+#include "cache/checkup.hpp"
+#include "compile/header_report.hpp"
 
 namespace kjit {
 namespace {
 
 /// Every NVRTC that kjit supports knows it.
 constexpr Target kSafeTarget{80};
+
+std::optional<HeaderFolder> toolkit_headers(const SearchPath& search) {
+  for (const Path& dir : search.toolkit_dirs) {
+    if (access((dir / "cuda_fp16.h").c_str(), R_OK) == 0) return HeaderFolder(dir);
+  }
+  return std::nullopt;
+}
 
 class Doctor {
  public:
@@ -19,9 +29,9 @@ class Doctor {
     examine_driver();
     examine_worker();
     examine_nvrtc();
-    examine_cache();
-    examine_layers();
-    examine_prewarmed();
+    CacheCheckup cache = check_cache(engine_->builder().cache());
+    std::ranges::move(cache.findings, std::back_inserter(findings_));
+    examine_prewarmed(cache);
     return std::move(findings_);
   }
 
@@ -60,7 +70,7 @@ class Doctor {
     } else if (access(path.c_str(), X_OK) != 0) {
       note("worker", Health::kError, text("{} is not a program", path), "correct or unset KJIT_WORKER");
     } else {
-      note("worker", Health::kOk, path);
+      note("worker", Health::kOk, text("{}", path));
     }
   }
 
@@ -78,11 +88,18 @@ class Doctor {
     }
     try {
       const CompilerVersion compiler = try_compile(kSafeTarget).compiler;
-      const bool has_headers = std::ranges::any_of(
-          tools.search.toolkit_dirs, [](const Path& dir) { return access((dir / "cuda_fp16.h").c_str(), R_OK) == 0; });
+      const std::optional<HeaderFolder> headers = toolkit_headers(tools.search);
       note("nvrtc", Health::kOk,
-           text("{} at {} compiles{}", compiler.name(), tools.nvrtc->path,
-                has_headers ? "" : "; there are no toolkit headers, and the built-in kernels need none"));
+           text("{} at {} compiles; {}", compiler.name(), tools.nvrtc->path,
+                headers ? "toolkit headers come from " + headers->text()
+                        : "there are no toolkit headers, and the built-in kernels need none"));
+      if (headers && headers->is_foreign_to(tools.nvrtc->path)) {
+        note("nvrtc", Health::kWarning,
+             text("the toolkit headers are of another major version than {}, so a template that includes them may not "
+                  "compile",
+                  compiler.name()),
+             std::string(kForeignHeadersFix));
+      }
       compare_with_gpus(compiler);
     } catch (const Error& error) {
       note("nvrtc", Health::kError, error.what(), fix_for_failed_compile(error.what()));
@@ -125,51 +142,13 @@ class Doctor {
     }
   }
 
-  void examine_cache() {
-    const std::optional<Store>& store = engine_->builder().cache().writable();
-    try {
-      if (!store) fail(ErrorKind::kIo, "there is no cache directory, since HOME is not set");
-      // Read first: a cache that can't be written may still serve.
-      const Contents contents = read_all(*store);
-      try_write(*store);
-      const std::uint64_t cap = engine_->config().cache_max_size;
-      note("cache", Health::kOk, text("{} is writable and holds {}", store->root(), contents.summary()));
-      note_damage(contents, "each is rebuilt at its next use; on a host that can't compile, import them again");
-      if (cap != 0 && contents.bytes > cap) {
-        note("cache", Health::kWarning, text("it is past its cap of {} bytes (KJIT_CACHE_MAX_SIZE)", cap),
-             "run: kjit cache gc");
-      }
-      if (KeyLock(store->lock_path(), Digest::of("doctor")).acquire({}) == KeyLock::State::kUnavailable) {
-        note("cache", Health::kWarning,
-             text("{} can't be locked, so ranks that start together each compile", store->lock_path()),
-             "prewarm before the ranks start, or keep the cache on a file system with locks");
-      }
-    } catch (const Error& error) {
-      note("cache", Health::kWarning, text("{}; new kernels are kept in memory only", error.what()),
-           "point KJIT_CACHE_DIR at a directory with free space that only its owner or group can write");
-    }
-  }
-
-  void examine_layers() {
-    for (const Store& store : engine_->builder().cache().read_only()) {
-      try {
-        const Contents contents = read_all(store);
-        if (contents.entries + contents.faults.size() == 0) fail(ErrorKind::kIo, "{} holds no entries", store.root());
-        note("cache", Health::kOk, text("{} is read-only and holds {}", store.root(), contents.summary()));
-        note_damage(contents, "export and copy it again");
-      } catch (const Error& error) {
-        note("cache", Health::kWarning, error.what(), "correct KJIT_CACHE_READ_DIRS");
-      }
-    }
-  }
-
   /// A host that can't compile has only what is cached, which must suit its GPUs and its driver.
-  void examine_prewarmed() {
+  void examine_prewarmed(const CacheCheckup& cache) {
     if (gpus_.empty() || (!engine_->config().no_compile && engine_->builder().tools().nvrtc)) return;
     const int version = engine_->driver().version().value_or(0);
     for (const Destination gpu : engine_->local_gpus()) {
       std::optional<CompilerVersion> oldest;
-      for (const auto& [target, compiler] : cached_) {
+      for (const auto& [target, compiler] : cache.oldest_compiler) {
         const bool suits = target == gpu.target.name() || target == gpu.target.name() + "a" ||
                            target == first_of_family(gpu.target).name();
         if (suits) oldest = std::min(oldest.value_or(compiler), compiler);
@@ -187,49 +166,8 @@ class Doctor {
     }
   }
 
-  struct Contents {
-    std::size_t entries = 0;
-    std::uint64_t bytes = 0;
-    std::vector<std::string> faults;
-
-    std::string summary() const { return text("{} {}, {} bytes", entries, entries == 1 ? "entry" : "entries", bytes); }
-  };
-
-  /// As a dispatch would, but without counting as a use.
-  Contents read_all(const Store& store) {
-    store.check_trust();
-    Contents contents;
-    for (const Store::File& file : store.files()) {
-      try {
-        const std::optional<Entry> entry = file.is_temporary ? std::nullopt : store.load(file.id);
-        if (!entry) continue;
-        ++contents.entries;
-        contents.bytes += encode_entry(*entry).size();
-        cached_.emplace(entry->description.target, entry->description.compiler);
-      } catch (const Error& error) {
-        contents.faults.emplace_back(error.what());
-      }
-    }
-    return contents;
-  }
-
-  void note_damage(const Contents& contents, const char* fix) {
-    if (contents.faults.empty()) return;
-    note("cache", Health::kWarning,
-         text("{} of its entries can't be used; the first: {}", contents.faults.size(), contents.faults.front()), fix);
-  }
-
-  /// Under a temporary's name, which a cleaner will remove should we die before we do.
-  static void try_write(const Store& store) {
-    store.prepare({});
-    const Path path = temporary_for(store.path_of({}));
-    publish_file(path, "kjit doctor");
-    unlink(path.c_str());
-  }
-
   Engine* engine_;
   std::vector<Gpu> gpus_;
-  std::set<std::pair<std::string, CompilerVersion>> cached_;  ///< Targets, and who built for them.
   std::vector<Finding> findings_;
 };
 

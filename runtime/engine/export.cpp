@@ -30,8 +30,7 @@ Tally export_bundle(const Config& config, const std::filesystem::path& destinati
   lookup.no_compile = true;
   Engine engine(lookup);
   const std::set<Digest> keys = options.specs.empty() ? std::set<Digest>() : keys_of(engine, options);
-  return write_bundle(engine.builder().cache().layers(), destination, keys,
-                      {options.targets.begin(), options.targets.end()});
+  return write_bundle(engine.builder().cache().layers(), destination, keys, options);
 }
 
 }  // namespace kjit::cache

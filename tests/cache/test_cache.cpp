@@ -158,6 +158,7 @@ TEST_CASE_METHOD(Fixture, "nothing that anybody can write to is trusted") {
   Path exposed = cache_files().at(0);
   for (int level = GENERATE(0, 1, 2, 3); level > 0; --level) exposed = exposed.parent_path();
   fs::permissions(exposed, fs::perms::others_write, fs::perm_options::add);
+  CHECK_THAT(cache::verify(config).at(0).damage, mentions("is not trusted"));
   CHECK(dispatch().disk_hits == 0);
   CHECK(log.count(exposed.string() + " is not trusted") >= 1);
 }
@@ -186,7 +187,8 @@ TEST_CASE_METHOD(Fixture, "a listing describes entries, and clearing removes onl
   dispatch(7);
   const Path entry = cache_files().at(0);
   const std::uintmax_t size = fs::file_size(entry);
-  write_file(entry.string() + ".tmp-0123", "12345");
+  const Path abandoned = write_file(entry.string() + ".tmp-0123", "12345");
+  fs::last_write_time(abandoned, fs::last_write_time(abandoned) - std::chrono::hours(2));
   const std::vector<Path> foreign{write_file(config.cache_dir / "notes.txt", "mine"),
                                   write_file(entry.string() + ".backup", "mine")};
 

@@ -84,14 +84,20 @@ TEST_CASE_METHOD(Capped, "gc trims to the cap, and with none removes no entry") 
   CHECK(present(5) == std::set{2, 3, 4});
 }
 
-TEST_CASE_METHOD(Capped, "gc removes an abandoned temporary, and not one that is being written") {
+TEST_CASE_METHOD(Capped, "gc and clear remove an abandoned temporary, and not one that is being written") {
   const std::string entry = put(0);
   const Path abandoned = write_file(entry + ".tmp-0123456789abcdef", "half");
   const Path live = write_file(entry + ".tmp-fedcba9876543210", "half");
   set_age(abandoned, minutes(61));
   set_age(live, minutes(59));
-  cache::gc(config);
-  CHECK(cache_files() == std::vector<Path>{entry, live});
+  SECTION("gc") {
+    cache::gc(config);
+    CHECK(cache_files() == std::vector<Path>{entry, live});
+  }
+  SECTION("clear") {
+    cache::clear(config);
+    CHECK(cache_files() == std::vector<Path>{live});
+  }
 }
 
 TEST_CASE_METHOD(Capped, "gc and clear delete only what kjit wrote") {
@@ -142,6 +148,23 @@ TEST_CASE_METHOD(Capped, "a prewarm that the cap defeats fails, and names a cap 
   config.cache_max_size = 1000;
   for (const Prewarmed& result : Runtime(config).prewarm(specs)) CHECK(result.status == PrewarmStatus::kCached);
   CHECK(log.count("KJIT_CACHE_MAX_SIZE=1000") == 1);
+}
+
+TEST_CASE_METHOD(Capped, "entries dated in the future go before those whose last use is known") {
+  put_in_order(10);
+  for (const int number : {4, 8}) set_age(path_of(number), minutes(-60));
+  config.cache_max_size = 10 * entry_bytes;
+  put(10);
+  CHECK(present(11) == std::set{0, 1, 2, 3, 5, 6, 7, 9, 10});
+}
+
+TEST_CASE_METHOD(Capped, "a date a few seconds ahead doesn't outrank a later write") {
+  fs::last_write_time(put(0), fs::file_time_type::clock::now() + std::chrono::seconds(30));
+  const fs::file_time_type then = fs::last_write_time(put(1));
+  REQUIRE(eventually([&] { return fs::last_write_time(put(1)) > then; }));
+  config.cache_max_size = entry_bytes;
+  cache::gc(config);
+  CHECK(present(2) == std::set{1});
 }
 
 }  // namespace
