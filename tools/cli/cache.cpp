@@ -9,10 +9,12 @@
 #include <utility>
 
 #include "cli/commands.hpp"
+#include "cli/deferred_signals.hpp"
 #include "cli/json.hpp"
 #include "cli/selection.hpp"
 #include "cli/text.hpp"
 #include "kjit/error.hpp"
+#include "runtime/base/printable.hpp"
 
 namespace kjit::cli {
 namespace {
@@ -68,9 +70,10 @@ Json items_json(const std::string& directory, const Items& items) {
 
 void print_damage_and_total(const std::string& directory, const Items& items) {
   for (const cache::Item& item : items) {
-    if (!item.damage.empty()) fmt::print("damaged: {}: {}\n", item.path.string(), item.damage);
+    if (!item.damage.empty()) fmt::print("damaged: {}: {}\n", printable(item.path.native()), item.damage);
   }
-  fmt::print("{}, {} in {}\n", count_text(items.size(), "entry", "entries"), size_text(total_bytes(items)), directory);
+  fmt::print("{}, {} in {}\n", count_text(items.size(), "entry", "entries"), size_text(total_bytes(items)),
+             printable(directory));
 }
 
 Exit remove_with(cache::Tally (*remove)(const Config&), Format format) {
@@ -80,7 +83,7 @@ Exit remove_with(cache::Tally (*remove)(const Config&), Format format) {
   if (format == Format::kJson) {
     print_json({{"directory", directory}, {"removed", files}, {"bytes", bytes}});
   } else {
-    fmt::print("removed {}, {} from {}\n", count_text(files, "file", "files"), size_text(bytes), directory);
+    fmt::print("removed {}, {} from {}\n", count_text(files, "file", "files"), size_text(bytes), printable(directory));
   }
   return Exit::kSuccess;
 }
@@ -131,12 +134,14 @@ Exit cache_export(const std::string& folder, const Selection& selection, Format 
   // No specs would mean every entry.
   if (!selection.empty() && plan.specs().empty())
     throw Error(ErrorKind::kNotCached, "the selection names no kernel to export");
-  const cache::ExportOptions options{.specs = plan.specs(), .targets = all_targets(selection)};
+  const DeferredSignals signals;
+  const cache::ExportOptions options{
+      .specs = plan.specs(), .targets = all_targets(selection), .interrupted = DeferredSignals::is_pending};
   const auto [entries, bytes] = cache::export_bundle(Config::from_environment(), folder, options);
   if (format == Format::kJson) {
     print_json({{"bundle", folder}, {"exported", entries}, {"bytes", bytes}});
   } else {
-    fmt::print("exported {}, {} to {}\n", count_text(entries, "entry", "entries"), size_text(bytes), folder);
+    fmt::print("exported {}, {} to {}\n", count_text(entries, "entry", "entries"), size_text(bytes), printable(folder));
   }
   return Exit::kSuccess;
 }
@@ -149,7 +154,7 @@ Exit cache_import(const std::string& folder, Format format) {
     print_json({{"directory", directory}, {"imported", added.files}, {"bytes", added.bytes}, {"present", present}});
   } else {
     fmt::print("imported {}, {} into {}; {} already there\n", count_text(added.files, "entry", "entries"),
-               size_text(added.bytes), directory, present);
+               size_text(added.bytes), printable(directory), present);
   }
   return Exit::kSuccess;
 }

@@ -9,6 +9,8 @@
 #include "cli/json.hpp"
 #include "cli/selection.hpp"
 #include "cli/text.hpp"
+#include "runtime/base/home.hpp"
+#include "runtime/base/printable.hpp"
 
 namespace kjit::cli {
 namespace {
@@ -25,7 +27,7 @@ void write_cubin(const std::string& path, const std::string& cubin) {
   if (std::error_code ignored; opened && std::filesystem::is_regular_file(path, ignored)) {
     std::filesystem::remove(path, ignored);
   }
-  throw Error(ErrorKind::kIo, fmt::format("cannot write {}: {}", path, cause.message()));
+  throw Error(ErrorKind::kIo, fmt::format("cannot write {}: {}", printable(path), cause.message()));
 }
 
 Json inspection_json(const Inspection& inspection) {
@@ -63,7 +65,8 @@ void print_text(const Inspection& inspection) {
                {"options", fmt::format("{}", fmt::join(inspection.options, " "))}});
 
   if (!inspection.differences.empty()) {
-    fmt::print("\nsince the nearest entry\n  {}\n", fmt::join(inspection.differences, "\n  "));
+    fmt::print("\nsince the nearest entry\n");
+    for (const std::string& difference : inspection.differences) fmt::print("  {}\n", printable(difference));
   }
 
   std::vector<std::vector<std::string>> rows{{"source", "digest"}};
@@ -91,7 +94,7 @@ Exit inspect(const Selection& selection, const InspectFlags& flags, Format forma
   const Inspection inspection = runtime.inspect(spec, target);
   // For the target that was built, which may be the GPU's family rather than the GPU.
   const std::string ptx = flags.ptx ? runtime.ptx(spec, Target::parse(inspection.target)) : "";
-  if (!flags.cubin_file.empty()) write_cubin(flags.cubin_file, inspection.cubin);
+  if (!flags.cubin_file.empty()) write_cubin(expand_home(flags.cubin_file), inspection.cubin);
 
   if (format == Format::kJson) {
     Json report = inspection_json(inspection);

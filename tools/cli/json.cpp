@@ -5,6 +5,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/text.hpp"
+#include "runtime/base/printable.hpp"
 
 namespace kjit::cli {
 
@@ -29,7 +30,7 @@ Json spec_json(const Spec& spec) {
 }
 
 void report_error(const std::string& message, Format format) {
-  write_stderr("kjit: " + message + "\n");
+  write_stderr("kjit: " + printable_lines(message) + "\n");
   if (format == Format::kJson) print_json({{"error", message}});
 }
 

@@ -14,6 +14,7 @@
 #include "cli/commands.hpp"
 #include "cli/selection_options.hpp"
 #include "kjit/error.hpp"
+#include "runtime/base/printable.hpp"
 
 namespace kjit::cli {
 namespace {
@@ -66,8 +67,9 @@ class CommandLine {
                          [this] { return prewarm(selection_, prewarm_, format_); });
     add_selection(warm, selection_, "Default, with no --manifest or --model: the common set of every kernel");
     add_arch(warm, "A,B", "Architectures, as sm_90, 90 or 9.0; default: the local GPUs'");
-    warm.add_option("-j,--jobs", prewarm_.jobs, "Compiles at a time; default: one for each core")
-        ->transform(without_leading_zeros)
+    warm.add_option("-j,--jobs", prewarm_.jobs,
+                    "Compiles at a time, up to KJIT_JOBS; default: as many as the CPUs and memory allow")
+        ->transform(as_decimal)
         ->check(CLI::Range(1, kMaxJobs));
     warm.add_flag("--dry-run", prewarm_.dry_run, "Say what is missing and why it is wanted, and compile nothing");
 
@@ -152,7 +154,8 @@ class CommandLine {
   }
 
   Exit fail(Exit status, const std::string& message) const {
-    report_error(message, format_);
+    // Bad usage takes one line to tell, so a line end in it came from an argument.
+    report_error(status == Exit::kUsage ? printable(message) : message, format_);
     return status;
   }
 

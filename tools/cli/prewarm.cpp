@@ -12,6 +12,7 @@
 #include "cli/progress_bar.hpp"
 #include "cli/selection.hpp"
 #include "cli/text.hpp"
+#include "runtime/base/printable.hpp"
 
 namespace kjit::cli {
 namespace {
@@ -144,7 +145,7 @@ Exit prewarm(const Selection& selection, const PrewarmFlags& flags, Format forma
   const auto time = std::chrono::steady_clock::now() - start;
 
   add_origins(lines, plan);
-  for (const std::string& note : plan.notes()) write_stderr("kjit note: " + note + "\n");
+  for (const std::string& note : plan.notes()) write_stderr("kjit note: " + printable(note) + "\n");
   print_errors(lines);
   if (format == Format::kJson) {
     print_json(lines_json(lines, plan, flags.dry_run));

@@ -11,8 +11,11 @@
 
 namespace kjit::cli {
 
-/// CLI11 would read 064 as octal.
-inline std::string without_leading_zeros(std::string word) {
+/// CLI11 would read 064 as octal, and by its release takes true, 0x40 or 6_4 for a number too.
+inline std::string as_decimal(std::string word) {
+  if (word.empty() || word.find_first_not_of("0123456789", word.starts_with('-') ? 1 : 0) != std::string::npos) {
+    throw CLI::ValidationError("'" + word + "' is not a number in plain decimal digits");
+  }
   while (word.size() > 1 && word.starts_with('0')) word.erase(0, 1);
   return word;
 }
@@ -24,11 +27,8 @@ inline void add_model_options(CLI::App& command, Selection& selection) {
   model->type_name("CONFIG")->allow_extra_args(false)->group(group);
 
   const auto add = [&](const std::string& flag, const std::string& value, auto& field, const std::string& help) {
-    command.add_option(flag, field, help)
-        ->transform(without_leading_zeros)
-        ->type_name(value)
-        ->needs(model)
-        ->group(group);
+    CLI::Option* option = command.add_option(flag, field, help)->type_name(value)->needs(model)->group(group);
+    if (value == "N") option->transform(as_decimal);
   };
   // Servers take "auto" for the default, and people copy their flags.
   const auto add_dtype = [&](const std::string& flag, std::optional<DType>& field, const std::string& help) {

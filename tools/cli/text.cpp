@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "runtime/base/printable.hpp"
+
 namespace kjit::cli {
 
 void print_table(std::string_view alignment, const std::vector<std::vector<std::string>>& rows,
@@ -24,7 +26,7 @@ void print_table(std::string_view alignment, const std::vector<std::vector<std::
       line += "  ";
     }
     line.erase(line.find_last_not_of(' ') + 1);
-    fmt::print("{}\n", line);
+    fmt::print("{}\n", printable_lines(line));
   }
 }
 
