@@ -90,7 +90,7 @@ pip_install() {
   for binary in site/kjit/{_native.abi3.so,lib/libkjit.so.0,lib/kjit/kjit-worker,bin/kjit}; do
     expect libc.so -- readelf --dynamic "$binary"
     [[ $output != *libstdc++* ]] || fail "$binary needs the host's libstdc++"
-    ! nm --dynamic --demangle "$binary" | grep -E ' (std::|__cxa_throw|__gxx_personality|operator new)' ||
+    ! nm --dynamic --demangle "$binary" | grep -E ' [A-Za-z] (std::|__cxa_throw|__gxx_personality|operator new)' ||
       fail "$binary shares part of libstdc++ with its host"
   done
 

@@ -7,6 +7,10 @@ import subprocess
 
 import pytest
 
+LIBRARY = """
+#include "kjit/target.hpp"
+kjit::Target kjit::Target::parse(std::string_view) { return {}; }
+"""
 PROGRAM = """
 #include "kjit/target.hpp"
 int main() { return kjit::Target::parse("sm_90").sm == 90 ? 0 : 1; }
@@ -26,15 +30,16 @@ def test_every_cpp_symbol_names_this_release(build):
     assert [symbol for symbol in cpp if f"[abi:v{major}_{minor}]" not in symbol.partition("(")[0]] == []
 
 
-def build_and_run(include_dir, build, program):
-    # This library stands in for the other release's, so the linker must not mind the symbols that it lacks.
-    link = ["-L", build / "lib", "-Wl,--no-as-needed,--unresolved-symbols=ignore-all", "-lkjit"]
-    run(os.environ["CXX"], "-std=c++20", "-I", include_dir, "-xc++", "-", "-o", program, *link, input=PROGRAM)
-    return subprocess.run([program], capture_output=True, text=True, check=False)
+def build_and_run(include_dir, folder):
+    """Links the program against a library made from the same headers, and runs it on this build's."""
+    compiler = [os.environ["CXX"], "-std=c++20", "-I", include_dir, "-xc++", "-"]
+    run(*compiler, "-shared", "-fPIC", "-Wl,-soname,libkjit.so.0", "-o", folder / "libkjit.so", input=LIBRARY)
+    run(*compiler, "-L", folder, "-lkjit", "-o", folder / "program", input=PROGRAM)
+    return subprocess.run([folder / "program"], capture_output=True, text=True, check=False)
 
 
-def test_a_program_built_against_these_headers_runs(include_dir, build, tmp_path):
-    assert build_and_run(include_dir, build, tmp_path / "program").returncode == 0
+def test_a_program_built_against_these_headers_runs(include_dir, tmp_path):
+    assert build_and_run(include_dir, tmp_path).returncode == 0
 
 
 @pytest.mark.parametrize(
@@ -44,10 +49,10 @@ def test_a_program_built_against_these_headers_runs(include_dir, build, tmp_path
         pytest.param("version.h", r"(?<=#define KJIT_VERSION_MINOR )\d+", "999", id="a later release"),
     ],
 )
-def test_a_program_built_against_other_headers_stops(include_dir, build, tmp_path, header, pattern, replacement):
+def test_a_program_built_against_other_headers_stops(include_dir, tmp_path, header, pattern, replacement):
     other = shutil.copytree(include_dir, tmp_path / "include")
     path = other / "kjit" / header
     path.write_text(re.sub(pattern, replacement, path.read_text()))
-    done = build_and_run(other, build, tmp_path / "program")
+    done = build_and_run(other, tmp_path)
     assert done.returncode != 0
     assert "undefined symbol: _ZN4kjit6Target" in done.stderr
