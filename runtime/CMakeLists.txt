@@ -21,7 +21,7 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   set_source_files_properties(spec/template.cpp ${op_sources} PROPERTIES COMPILE_OPTIONS -mtune=skylake)
 endif()
 # GCC 13 sees an overrun that isn't one in the part of spdlog that we never call.
-set_source_files_properties(base/log.cpp PROPERTIES COMPILE_OPTIONS -Wno-array-bounds)
+set_source_files_properties(base/log.cpp PROPERTIES COMPILE_OPTIONS "-Wno-array-bounds;$<$<CXX_COMPILER_ID:GNU>:-Wno-stringop-overflow>")
 target_link_libraries(kjit_core
   PUBLIC kjit_options fmt::fmt-header-only CudaHeaders::headers Threads::Threads ${CMAKE_DL_LIBS}
   PRIVATE kjit_spdlog xxHash::headers nlohmann_json::nlohmann_json)
@@ -37,4 +37,5 @@ target_compile_features(kjit PUBLIC cxx_std_20)
 target_include_directories(kjit PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
 target_link_libraries(kjit PRIVATE $<BUILD_INTERFACE:kjit_options> Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(kjit PRIVATE LINKER:-Bsymbolic-functions LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-set_target_properties(kjit PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} LINKER_LANGUAGE CXX)
+set_target_properties(kjit PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} LINKER_LANGUAGE CXX
+  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

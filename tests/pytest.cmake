@@ -11,7 +11,7 @@ function(kjit_add_pytests label python pattern)
     if(NOT file MATCHES "^test_gpu")
       list(APPEND environment KJIT_TEST_FAKE_CUDA=$<TARGET_FILE:kjit_fake_cuda>)
     endif()
-    add_test(NAME ${name} COMMAND ${python} -m pytest -q -rs --tb=short -p no:cacheprovider ${file}
+    add_test(NAME ${name} COMMAND ${python} -m pytest -q -rs --tb=short --show-capture=stderr -p no:cacheprovider ${file}
              WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
     set_tests_properties(${name} PROPERTIES LABELS ${label} ENVIRONMENT "${environment}")
     # pytest gives 5 for a file that skips itself.

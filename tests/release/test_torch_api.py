@@ -6,7 +6,7 @@ pytest.importorskip("torch")
 
 import torch_api
 
-OLD = "kjit::op(Tensor x, Tensor(a!) out, SymInt size, bool flag=False) -> ()"
+OLD = "kjit::op(Tensor x, Tensor(a!) out, Tensor? bias, SymInt size, bool flag=False) -> ()"
 
 
 def test_every_schema_is_kept_or_extended(record):
@@ -20,6 +20,8 @@ def test_every_schema_is_kept_or_extended(record):
         ("Tensor x", "Tensor y", True),
         ("Tensor x", "Tensor(b!) x", True),
         ("Tensor(a!)", "Tensor", True),
+        ("Tensor? bias", "Tensor bias", True),
+        ("=False", "", True),
         ("SymInt", "float", True),
         ("False", "True", True),
         (", bool flag=False", "", True),
@@ -27,6 +29,8 @@ def test_every_schema_is_kept_or_extended(record):
         ("False)", "False, *, int more)", True),
         ("-> ()", "-> Tensor", True),
         ("False)", "False, Tensor? more=None)", False),
+        ("Tensor x", "Tensor? x", False),
+        ("Tensor(a!)", "Tensor(a!)?", False),
         ("size", "size=0", False),
         ("a!", "b!", False),
     ],

@@ -10,22 +10,25 @@ def describe():
     return sorted(str(schema) for schema in torch._C._jit_get_all_schemas() if schema.name.startswith("kjit::"))
 
 
-def _traits(argument):
-    default = repr(argument.default_value) if argument.has_default_value() else "required"
-    is_written = argument.alias_info is not None and argument.alias_info.is_write
-    return argument.name, str(argument.type), argument.kwarg_only, is_written, default
+def _is_written(argument):
+    return argument.alias_info is not None and argument.alias_info.is_write
+
+
+def _takes_all_of(new, old):
+    """An argument may become optional, or gain a default."""
+    return (
+        (new.name, new.kwarg_only, _is_written(new)) == (old.name, old.kwarg_only, _is_written(old))
+        and str(new.type) in (str(old.type), f"Optional[{old.type}]")
+        and (not old.has_default_value() or (new.has_default_value() and new.default_value == old.default_value))
+    )
 
 
 def _extends(new, old):
-    kept, added = new.arguments[: len(old.arguments)], new.arguments[len(old.arguments) :]
     return (
-        len(kept) == len(old.arguments)
-        and all(
-            _traits(now) == _traits(was) or _traits(was) == (*_traits(now)[:-1], "required")
-            for was, now in zip(old.arguments, kept, strict=True)
-        )
-        and all(argument.has_default_value() for argument in added)
-        and list(map(_traits, new.returns)) == list(map(_traits, old.returns))
+        len(new.arguments) >= len(old.arguments)
+        and all(map(_takes_all_of, new.arguments, old.arguments))
+        and all(argument.has_default_value() for argument in new.arguments[len(old.arguments) :])
+        and [str(result.type) for result in new.returns] == [str(result.type) for result in old.returns]
     )
 
 
