@@ -39,6 +39,7 @@ endif()
 
 if(KJIT_BUILD_CLI OR KJIT_BUILD_TESTS)
   add_subdirectory(tools/gpu)
+  add_subdirectory(tools/workloads)
 endif()
 
 if(KJIT_BUILD_CLI)

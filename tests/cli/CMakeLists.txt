@@ -1,6 +1,7 @@
 find_package(nlohmann_json 3.11 REQUIRED)
 
 add_library(kjit_idle_cuda MODULE idle_cuda.cpp)
+target_include_directories(kjit_idle_cuda PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_options(kjit_idle_cuda PRIVATE LINKER:--no-as-needed)
 target_link_libraries(kjit_idle_cuda PRIVATE kjit_options kjit_fake_cuda)
 

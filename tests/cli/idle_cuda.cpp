@@ -1,14 +1,19 @@
 // Adds memory, streams, events and graphs to the recording stand-in for libcuda, which it links. Kernels still do
-// nothing, and any two events are a millisecond apart. With KJIT_IDLE_CUDA_GARBLE set, downloads come back wrong.
+// nothing, and any two events are a millisecond apart. With KJIT_IDLE_CUDA_STORES set, every launch outside a capture
+// is taken for store_cache's, and carried out.
 
 #include <cstddef>
 #include <cstdlib>
 #include <cstring>
+#include <initializer_list>
+
+#include "kernels/store_cache_params.h"
 
 namespace {
 
 constexpr int kSuccess = 0;
-constexpr std::size_t kMemoryBytes = std::size_t{64} << 20U;
+
+bool is_capturing = false;
 
 int make_handle(void** handle) {
   static char object = 0;
@@ -22,10 +27,6 @@ int make_handle(void** handle) {
 #pragma GCC visibility push(default)
 extern "C" {
 
-int cuMemGetInfo_v2(std::size_t* available, std::size_t* total) {
-  *available = *total = kMemoryBytes;
-  return kSuccess;
-}
 int cuMemAlloc_v2(void** memory, std::size_t bytes) { return posix_memalign(memory, 256, bytes); }
 int cuMemFree_v2(void* memory) {
   std::free(memory);
@@ -35,9 +36,8 @@ int cuMemcpyHtoD_v2(void* target, const void* source, std::size_t bytes) {
   std::memcpy(target, source, bytes);
   return kSuccess;
 }
-int cuMemcpyDtoH_v2(unsigned char* target, const void* source, std::size_t bytes) {
+int cuMemcpyDtoH_v2(void* target, const void* source, std::size_t bytes) {
   std::memcpy(target, source, bytes);
-  if (std::getenv("KJIT_IDLE_CUDA_GARBLE") != nullptr) ++*target;
   return kSuccess;
 }
 int cuMemcpyDtoDAsync_v2(void*, const void*, std::size_t, void*) { return kSuccess; }
@@ -55,8 +55,26 @@ int cuEventElapsedTime(float* milliseconds, void*, void*) {
   return kSuccess;
 }
 
-int cuStreamBeginCapture_v2(void*, int) { return kSuccess; }
-int cuStreamEndCapture(void*, void** graph) { return make_handle(graph); }
+int cuLaunchKernelEx(const void*, void*, void** arguments, void**) {
+  if (is_capturing || std::getenv("KJIT_IDLE_CUDA_STORES") == nullptr) return kSuccess;
+  const auto& [k, v, slots, tokens, unit] = *static_cast<const kjit::kernels::StoreCacheParams*>(*arguments);
+  for (kjit::i64 token = 0; token < tokens; ++token) {
+    const kjit::i64 slot = reinterpret_cast<const kjit::i64*>(slots.indices.data)[token];
+    for (const auto& [source, cache, source_stride, row_bytes] : {k, v}) {
+      std::memcpy(cache + slot * row_bytes, source + token * source_stride, static_cast<std::size_t>(row_bytes));
+    }
+  }
+  return kSuccess;
+}
+
+int cuStreamBeginCapture_v2(void*, int) {
+  is_capturing = true;
+  return kSuccess;
+}
+int cuStreamEndCapture(void*, void** graph) {
+  is_capturing = false;
+  return make_handle(graph);
+}
 int cuGraphInstantiateWithFlags(void** executable, void*, unsigned long long) { return make_handle(executable); }
 int cuGraphLaunch(void*, void*) { return kSuccess; }
 }

@@ -36,6 +36,7 @@ TEST_CASE("selftest covers every kernel, and fails each check on a GPU that comp
 TEST_CASE("bench divides a replay among its launches, and leaves no files behind") {
   User user;
   use_idle_gpu(user);
+  user.set("KJIT_IDLE_CUDA_STORES", "1");
   user.set("TMPDIR", user.home());
   const Json report = user.json("bench store_cache");
   CHECK(report.at("target") == "sm_90");
@@ -60,12 +61,11 @@ TEST_CASE("bench divides a replay among its launches, and leaves no files behind
 TEST_CASE("bench gives no time for a wrong output, and goes on to the next case") {
   User user;
   use_idle_gpu(user);
-  user.set("KJIT_IDLE_CUDA_GARBLE", "1");
   const Json op = user.json("bench store_cache", 1).at("kernels").at(0);
   CHECK(op.at("cases").empty());
   CHECK_FALSE(op.contains("host_call"));
   REQUIRE(op.at("errors").size() == 16);
-  CHECK_THAT(text_of(op.at("errors").at(0)), mentions("k_cache are wrong"));
+  CHECK_THAT(text_of(op.at("errors").at(0)), mentions("k_cache: ") && mentions("bytes differ"));
 }
 
 }  // namespace kjit::testing

@@ -4,13 +4,7 @@ file(GLOB gpu_sources CONFIGURE_DEPENDS gpu/*.cpp)
 
 # Compiled once, for both programs.
 add_library(kjit_op_tests OBJECT ${harness_sources} ${op_sources})
-target_link_libraries(kjit_op_tests PUBLIC kjit kjit_gpu kjit_test_main Threads::Threads)
-# For the constants in kernels/*/params.h, where paths change.
-target_include_directories(kjit_op_tests PUBLIC ${PROJECT_SOURCE_DIR})
-# The harness and the references go through gigabytes.
-set(optimized_sources ${harness_sources} ${op_sources})
-list(FILTER optimized_sources EXCLUDE REGEX "/(test_[a-z_]+|faults)\\.cpp$")
-set_source_files_properties(${optimized_sources} PROPERTIES COMPILE_OPTIONS -O2)
+target_link_libraries(kjit_op_tests PUBLIC kjit_workloads kjit_test_main)
 
 set(cache_setting KJIT_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache)
 
@@ -34,8 +28,19 @@ file(CREATE_LINK ${PROJECT_SOURCE_DIR}/kernels ${CMAKE_CURRENT_BINARY_DIR}/inclu
 set(sanitize -fsanitize=address,undefined)
 
 file(GLOB emulator_sources CONFIGURE_DEPENDS emulator/*.cpp)
-file(GLOB instance_sources CONFIGURE_DEPENDS instances/*.cpp)
 file(GLOB cpu_sources CONFIGURE_DEPENDS cpu/*.cpp)
+
+add_executable(kjit_instantiate instantiate.cpp)
+target_compile_options(kjit_instantiate PRIVATE -O0)
+target_link_libraries(kjit_instantiate PRIVATE kjit_workloads kjit_core)
+set(registry ${PROJECT_SOURCE_DIR}/runtime/ops/list.hpp)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${registry})
+file(READ ${registry} instance_sources)
+string(REGEX MATCHALL " EACH\\([a-z0-9_]+" instance_sources "${instance_sources}")
+list(TRANSFORM instance_sources REPLACE ".*\\((.*)" "${CMAKE_CURRENT_BINARY_DIR}/instances/\\1.cpp")
+file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/instances)
+add_custom_command(OUTPUT ${instance_sources} COMMAND kjit_instantiate instances ${op_sources}
+  DEPENDS kjit_instantiate ${op_sources} COMMENT "Listing the emulator's instances")
 
 add_library(kjit_emulator SHARED ${emulator_sources} ${instance_sources})
 target_include_directories(kjit_emulator PUBLIC emulator/include ${CMAKE_CURRENT_BINARY_DIR}/include ${PROJECT_SOURCE_DIR}/tests)

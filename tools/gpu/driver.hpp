@@ -1,19 +1,14 @@
 #pragma once
 
-#include <cuda.h>
-#include <cudaTypedefs.h>
-
 #include <atomic>
-#include <filesystem>
-#include <string>
-#include <string_view>
+#include <type_traits>
+
+#include "driver/api.hpp"
 
 namespace kjit::gpu {
 
-/// libcuda, opened at run time and never closed.
-///
-/// Each function is pinned by its exported name to the typedef of that version, and is looked up at its first call. So
-/// a stand-in library needs to export only what a program really uses.
+/// The runtime's view of libcuda, and the further functions that a host needs. Those are looked up at their first call,
+/// so a stand-in library needs to export only what a program really uses.
 class Driver {
  public:
   template <class Pointer>
@@ -23,48 +18,47 @@ class Driver {
 
     /// Throws if the library lacks it.
     Pointer get() const {
-      if (address_ == nullptr) address_ = driver_->find(symbol_);
-      return reinterpret_cast<Pointer>(address_.load());
+      if (address_ == nullptr) address_ = driver_->api.library.find<std::remove_pointer_t<Pointer>>(symbol_);
+      return address_;
     }
 
     /// Throws for any result but success.
     template <class... Args>
     void operator()(Args... args) const {
-      driver_->check(get()(args...), symbol_);
+      const CUresult result = get()(args...);
+      if (result != CUDA_SUCCESS) driver_->api.check(result, text("call {}", symbol_));
     }
 
     /// For destructors, which can do nothing about a failure or a missing function.
     template <class... Args>
     void quietly(Args... args) const noexcept {
-      if (void* address = driver_->try_find(symbol_)) reinterpret_cast<Pointer>(address)(args...);
+      try {
+        get()(args...);
+      } catch (...) {  // NOLINT(bugprone-empty-catch)
+      }
     }
 
    private:
     const Driver* driver_;
     const char* symbol_;
-    mutable std::atomic<void*> address_ = nullptr;
+    mutable std::atomic<Pointer> address_ = nullptr;
   };
 
   /// An empty path means the system's.
-  explicit Driver(const std::filesystem::path& library);
+  explicit Driver(const Path& library) : api(library) {}
   Driver(const Driver&) = delete;
   Driver& operator=(const Driver&) = delete;
   ~Driver() = default;
 
-  /// "CUDA_ERROR_INVALID_VALUE".
-  std::string name_of(CUresult result) const;
-  /// Throws kDriver, naming the call and the error.
-  void check(CUresult result, std::string_view call) const;
+  void start() const { api.check(api.init(0), "initialize CUDA"); }
 
-  Function<PFN_cuInit_v2000> init{this, "cuInit"};
-  Function<PFN_cuDevicePrimaryCtxRetain_v7000> retain_primary_context{this, "cuDevicePrimaryCtxRetain"};
-  Function<PFN_cuCtxPushCurrent_v4000> push_context{this, "cuCtxPushCurrent_v2"};
-  Function<PFN_cuCtxPopCurrent_v4000> pop_context{this, "cuCtxPopCurrent_v2"};
+  DriverApi api;
   Function<PFN_cuCtxSynchronize_v2000> synchronize{this, "cuCtxSynchronize"};
 
-  Function<PFN_cuMemGetInfo_v3020> memory_info{this, "cuMemGetInfo_v2"};
   Function<PFN_cuMemAlloc_v3020> allocate{this, "cuMemAlloc_v2"};
   Function<PFN_cuMemFree_v3020> release{this, "cuMemFree_v2"};
+  Function<PFN_cuMemAllocHost_v3020> allocate_pinned{this, "cuMemAllocHost_v2"};
+  Function<PFN_cuMemFreeHost_v2000> release_pinned{this, "cuMemFreeHost"};
   Function<PFN_cuMemcpyHtoD_v3020> upload{this, "cuMemcpyHtoD_v2"};
   Function<PFN_cuMemcpyDtoH_v3020> download{this, "cuMemcpyDtoH_v2"};
   Function<PFN_cuMemcpyDtoDAsync_v3020> copy{this, "cuMemcpyDtoDAsync_v2"};
@@ -86,15 +80,6 @@ class Driver {
   Function<PFN_cuGraphLaunch_v10000> launch_graph{this, "cuGraphLaunch"};
   Function<PFN_cuGraphDestroy_v10000> destroy_graph{this, "cuGraphDestroy"};
   Function<PFN_cuGraphExecDestroy_v10000> destroy_executable{this, "cuGraphExecDestroy"};
-
-  Function<PFN_cuLaunchKernelEx_v11060> launch{this, "cuLaunchKernelEx"};
-
- private:
-  void* try_find(const char* symbol) const noexcept;
-  void* find(const char* symbol) const;
-
-  std::string path_;
-  void* library_;
 };
 
 }  // namespace kjit::gpu

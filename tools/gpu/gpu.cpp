@@ -20,23 +20,16 @@ unsigned narrow(std::int64_t size) { return static_cast<unsigned>(size); }
 }  // namespace
 
 Device::Device(const Config& config, int ordinal) : driver_(config.driver_library), ordinal_(ordinal) {
-  driver_.init(0U);
+  driver_.start();
   // Never released: a Runtime's modules live in this context, and may outlast us.
   CUcontext context = nullptr;
-  driver_.retain_primary_context(&context, ordinal);
-  driver_.push_context(context);
+  driver_.api.check(driver_.api.retain_primary_context(&context, ordinal), "open the GPU");
+  driver_.api.check(driver_.api.push_context(context), "switch to the GPU's context");
 }
 
 Device::~Device() {
   CUcontext context = nullptr;
-  driver_.pop_context.quietly(&context);
-}
-
-std::size_t Device::free_bytes() const {
-  std::size_t available = 0;
-  std::size_t total = 0;
-  driver_.memory_info(&available, &total);
-  return available;
+  driver_.api.pop_context(&context);
 }
 
 Buffer::Buffer(const Device& device, std::size_t bytes) : driver_(&device.driver()), size_(bytes) {
@@ -63,11 +56,6 @@ void Buffer::read(std::size_t offset, std::span<std::byte> bytes) const {
 }
 
 void Buffer::fill(std::uint8_t byte) { driver_->fill(address(0, size_), byte, size_); }
-
-void Buffer::copy_from(const Buffer& source, std::size_t source_offset, std::size_t offset, std::size_t bytes,
-                       CUstream stream) {
-  driver_->copy(address(offset, bytes), source.address(source_offset, bytes), bytes, stream);
-}
 
 Stream::Stream(const Device& device) : driver_(&device.driver()) {
   CUstream stream = nullptr;
@@ -110,7 +98,6 @@ Graph::Graph(const Device& device, CUstream stream, const std::function<void()>&
 BareLaunch::BareLaunch(const Device& device, CUfunction function, const Launch& launch, bool pdl,
                        std::vector<void*> arguments)
     : driver_(&device.driver()),
-      launch_(driver_->launch.get()),
       function_(function),
       arguments_(std::move(arguments)),
       config_{.gridDimX = narrow(launch.grid.x),

@@ -29,7 +29,6 @@ class Device {
 
   const Driver& driver() const { return driver_; }
   int ordinal() const { return ordinal_; }
-  std::size_t free_bytes() const;
 
   void synchronize() const { driver_.synchronize(); }
   /// Gives a kernel's fault, such as CUDA_ERROR_ASSERT, instead of throwing it.
@@ -75,9 +74,6 @@ class Buffer {
   }
 
   void fill(std::uint8_t byte);
-  /// Asynchronous, so it can be captured.
-  void copy_from(const Buffer& source, std::size_t source_offset, std::size_t offset, std::size_t bytes,
-                 CUstream stream = nullptr);
 
  private:
   CUdeviceptr address(std::size_t offset, std::size_t bytes) const;
@@ -137,13 +133,12 @@ class BareLaunch {
   ~BareLaunch() = default;
 
   void operator()() {
-    const CUresult result = launch_(&config_, function_, arguments_.data(), nullptr);
-    if (result != CUDA_SUCCESS) driver_->check(result, "cuLaunchKernelEx");
+    const CUresult result = driver_->api.launch(&config_, function_, arguments_.data(), nullptr);
+    if (result != CUDA_SUCCESS) driver_->api.check(result, "launch");
   }
 
  private:
   const Driver* driver_;
-  PFN_cuLaunchKernelEx_v11060 launch_;
   CUfunction function_;
   std::vector<void*> arguments_;
   std::array<CUlaunchAttribute, 2> attributes_{};

@@ -57,7 +57,7 @@ def split_scale(scale: Any) -> tuple[Any, float | Real]:
 
 
 def check_can_allocate(argument: str, tensor: Any) -> None:
-    if not hasattr(tensor, "new_empty"):
+    if not hasattr(type(tensor), "new_empty"):
         raise TypeError(f"{argument} has type {type(tensor).__name__}, expected PyTorch's or an out")
 
 

@@ -1,8 +1,9 @@
 #include <cmath>
 #include <vector>
 
-#include "kernels/harness/float_format.hpp"
+#include "kernels/harness/rig.hpp"
 #include "support/catch.hpp"
+#include "workloads/float_format.hpp"
 
 // Last, since it defines CUDA's keywords.
 #include <kjit/common/floats.cuh>

@@ -219,7 +219,7 @@ CUresult cuModuleLoadData(CUmodule* module, const void* /*cubin*/) {
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule /*module*/, const char* symbol) {
   if (device().functions.contains(symbol)) return give(function, &device().functions.at(symbol));
   const std::unique_ptr<char, void (*)(void*)> name(abi::__cxa_demangle(symbol, nullptr, nullptr, nullptr), std::free);
-  std::cerr << "emulator: add " << (name ? name.get() : symbol) << " to tests/kernels/instances/\n";
+  std::cerr << "emulator: no \"// Emulated:\" line of a test gives " << (name ? name.get() : symbol) << '\n';
   return CUDA_ERROR_NOT_FOUND;
 }
 

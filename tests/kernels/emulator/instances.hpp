@@ -11,18 +11,11 @@ using Binder = std::function<std::function<void()>(void** arguments)>;
 
 void add_instance(void* kernel, Binder binder);
 
-/// Makes host instantiations of kernels known to the driver. It finds them by their mangled names, which are the same
-/// on the host as in the cubin.
-class Instances {
- public:
-  template <class... Kernels>
-  explicit Instances(Kernels*... kernels) {
-    (add(kernels), ...);
-  }
-
- private:
+/// Makes a host instantiation of a kernel known to the driver. That finds it by its mangled name, which is the same on
+/// the host as in the cubin.
+struct Instance {
   template <class Params>
-  static void add(void (*kernel)(Params)) {
+  Instance(void (*kernel)(Params)) {
     add_instance(reinterpret_cast<void*>(kernel), [kernel](void** arguments) -> std::function<void()> {
       return [kernel, params = *static_cast<const Params*>(*arguments)] { kernel(params); };
     });

@@ -2,7 +2,8 @@
 
 #include <functional>
 
-#include "kernels/harness/arena.hpp"
+#include "kernels/harness/rig.hpp"
+#include "workloads/arena.hpp"
 
 namespace kjit::testing {
 

@@ -1,8 +1,8 @@
 #include <vector>
 
-#include "kernels/harness/float_format.hpp"
 #include "kernels/harness/rig.hpp"
 #include "support/catch.hpp"
+#include "workloads/float_format.hpp"
 
 namespace kjit::testing {
 namespace {

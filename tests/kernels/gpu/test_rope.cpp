@@ -3,40 +3,9 @@
 #include <algorithm>
 
 #include "kernels/gpu/huge_cache.hpp"
-#include "kernels/gpu/late_producer.hpp"
 #include "support/catch.hpp"
 
 namespace kjit::testing {
-namespace {
-
-/// On each of the op's three entry points.
-void check_waits_for_producer(const RopeKey& key) {
-  Runtime& runtime = sm90_rig().runtime;
-  const RopeCase small{.key = key};
-  const RopeCase skewed{.key = key, .skews = skew_of("k", {.offset = 1})};
-  for (const auto& [description, in_graph] : {std::pair(small, false), std::pair(small, true), std::pair(skewed, false),
-                                              std::pair(large_batch(small), false)}) {
-    RopeCall call(description);
-    const Tensor scale = call.device_scale(1);
-    if (key.kv_dtype == fp8_e4m3) call.args.k_scale = scale;
-    REQUIRE(call.run() == "");
-    call.refill(1);
-    *call.arena.host<float>(scale) = 0.01F;
-    after_late_upload(call.arena, in_graph, [&] { call.launch(runtime); });
-    CAPTURE(description.tokens, in_graph);
-    CHECK(call.errors() == "");
-  }
-}
-
-}  // namespace
-
-TEST_CASE("qknorm_rope waits for a producer that writes its inputs late", "[qknorm_rope][pdl][sm90]") {
-  check_waits_for_producer({});
-}
-
-TEST_CASE("qknorm_rope_store waits for a producer that writes its inputs late", "[qknorm_rope_store][pdl][sm90]") {
-  check_waits_for_producer(kFp8Store);
-}
 
 TEST_CASE("qknorm_rope_store reaches rows past 4 GiB and changes no others", "[qknorm_rope_store]") {
   RopeCall call({.key = GENERATE(kPlainStore, kFp8Store), .tokens = HugeCache::kSlots.size()});

@@ -1,10 +1,9 @@
-#include "kernels/ops/store_cache.hpp"
+#include "kernels/ops/stores.hpp"
 
 #include <algorithm>
 #include <vector>
 
 #include "kernels/gpu/huge_cache.hpp"
-#include "kernels/gpu/late_producer.hpp"
 #include "support/catch.hpp"
 
 namespace kjit::testing {
@@ -51,25 +50,6 @@ TEST_CASE("store_cache reaches rows past 4 GiB and changes no others", "[store_c
     std::copy_n(arena.host(kv, {tokens - 1}), kStride, arena.host(copy, {0}));
     CHECK(arena.differences() == "");
   }
-}
-
-TEST_CASE("store_cache waits for a producer that writes its rows and slots late", "[store_cache][pdl][sm90]") {
-  Runtime& runtime = sm90_rig().runtime;
-  const bool in_graph = GENERATE(false, true);
-  const bool aligned = GENERATE(true, false);
-  Random random(7);
-  Arena arena;
-  ops::StoreCacheArgs args = dense_store(arena, random.distinct(24, 64), 64, 128);
-  if (!aligned) args.k = arena.tensor("skewed k", bf16, {24, 128}, {}, 2);
-  REQUIRE(store_errors(arena, args) == "");
-
-  arena.set_integers(args.indices, random.distinct(24, 64));
-  arena.scramble(args.k);
-  arena.scramble(args.v);
-  after_late_upload(arena, in_graph, [&] { ops::store_cache(runtime, args, rig().stream); });
-  expect_stored(arena, args);
-  CAPTURE(in_graph, aligned);
-  CHECK(arena.differences() == "");
 }
 
 }  // namespace kjit::testing

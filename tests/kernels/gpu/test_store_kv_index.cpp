@@ -1,7 +1,6 @@
-#include "kernels/ops/store_kv_index.hpp"
+#include "kernels/ops/stores.hpp"
 
 #include "kernels/gpu/huge_cache.hpp"
-#include "kernels/gpu/late_producer.hpp"
 #include "support/catch.hpp"
 
 namespace kjit::testing {
@@ -19,24 +18,6 @@ TEST_CASE("store_kv_index reaches rows past 4 GiB and changes no others", "[stor
   REQUIRE(index_store_errors(arena, small) == "");
   ops::store_kv_index(rig().runtime, args, rig().stream);
   CHECK(huge.differences(arena, small.indices) == "");
-}
-
-TEST_CASE("store_kv_index waits for a producer that writes its rows and slots late", "[store_kv_index][pdl][sm90]") {
-  Runtime& runtime = sm90_rig().runtime;
-  const bool in_graph = GENERATE(false, true);
-  const bool aligned = GENERATE(true, false);
-  Random random(26);
-  Arena arena;
-  ops::StoreKvIndexArgs args = dense_index_store(arena, random.distinct(24, 64), 64);
-  if (!aligned) args.idx_k = arena.tensor("skewed idx_k", bf16, {24, 128}, {}, 2);
-  REQUIRE(index_store_errors(arena, args) == "");
-
-  arena.set_integers(args.indices, random.distinct(24, 64));
-  for (const Tensor& rows : {args.k, args.v, args.idx_k, args.idx_v.value()}) arena.scramble(rows);
-  after_late_upload(arena, in_graph, [&] { ops::store_kv_index(runtime, args, rig().stream); });
-  expect_stored(arena, args);
-  CAPTURE(in_graph, aligned);
-  CHECK(arena.differences() == "");
 }
 
 }  // namespace kjit::testing

@@ -54,7 +54,7 @@ TEST_CASE("top-k and its plan wait for a producer that writes their inputs late"
   CAPTURE(in_graph);
   for (const int version : {1, 2}) {
     TopkCall call({.lengths = {300, 5001, kLongRow, kFilteredRow}, .version = version});
-    REQUIRE(call.run() == "");
+    REQUIRE(rerun(call) == "");
     call.refill({kFilteredRow, 400, 3000, kLongRow});
     after_late_upload(call.arena, in_graph, [&] { call.launch(runtime); });
     CAPTURE(version);

@@ -65,7 +65,7 @@ void check_device_asserts(const std::string& op, std::size_t count,
   const std::vector<Ending> endings = in_own_processes(count, [&](std::size_t index) {
     Arena arena(Arena::Memory::kPinned);
     launch(index, arena);
-    const std::string result = device.driver().name_of(device.try_synchronize());
+    const std::string result = device.driver().api.describe(device.try_synchronize());
     std::cout << "result: " << result << "\ndifferences: [" << arena.differences() << "]\n";
   });
   for (std::size_t index = 0; index < count; ++index) {

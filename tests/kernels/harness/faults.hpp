@@ -5,7 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "kernels/harness/arena.hpp"
+#include "kernels/harness/rig.hpp"
+#include "workloads/arena.hpp"
 
 namespace kjit::testing {
 

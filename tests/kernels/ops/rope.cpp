@@ -1,43 +1,101 @@
 #include "kernels/ops/rope.hpp"
 
-#include <algorithm>
-#include <array>
-#include <cmath>
-#include <map>
-#include <numbers>
-#include <random>
-#include <sstream>
-#include <utility>
-
-#include "kernels/harness/parallel.hpp"
-#include "kernels/ops/rope_reference.hpp"
+// Emulated: qknorm_rope head_dim=128 rope_dim=128,64
+// Emulated: qknorm_rope head_dim=128 rope_dim=96 dtype=fp16 cache_dtype=fp16
+// Emulated: qknorm_rope head_dim=64 is_neox=false cache_dtype=bf16 round_norm_before_rope=true
+// Emulated: qknorm_rope head_dim=48 rope_dim=18 dtype=fp16
+// Emulated: qknorm_rope head_dim=8 rope_dim=2 is_neox=false cache_dtype=bf16
+// Emulated: qknorm_rope head_dim=264 rope_dim=132 dtype=fp16 round_norm_before_rope=true
+// Emulated: qknorm_rope head_dim=512 is_neox=false dtype=fp16
+// Emulated: qknorm_rope_store head_dim=128 rope_dim=64 kv_dtype=fp8_e4m3 norm=gemma
+// Emulated: qknorm_rope_store head_dim=48 rope_dim=18 dtype=fp16
+// Emulated: qknorm_rope_store head_dim=64 is_neox=false dtype=fp16 kv_dtype=fp8_e5m2 norm=none
+// Emulated: qknorm_rope_store head_dim=24 rope_dim=10 is_neox=false dtype=fp16 kv_dtype=fp8_e4m3
 
 namespace kjit::testing {
 namespace {
 
-const FloatFormat& format_of(DType dtype) {
-  static std::map<DType, FloatFormat> formats;
-  return formats.try_emplace(dtype, dtype).first->second;
+using enum ops::Norm;
+
+constexpr bool kNeox = true;
+constexpr bool kInterleaved = false;
+constexpr bool kRoundFirst = true;
+
+std::vector<RopeKey> built(std::vector<RopeKey> keys, std::initializer_list<RopeKey> on_gpu) {
+  if (!is_emulated()) keys.insert(keys.end(), on_gpu);
+  std::vector<Spec> specs;
+  specs.reserve(keys.size());
+  for (const RopeKey& key : keys) specs.push_back(key.spec());
+  rig().runtime.preload(specs);
+  return keys;
 }
 
-/// A head's size: usual, small enough for eps to matter, too large to square in fp16, and nothing.
-constexpr std::array kMagnitudes{1.0, 1.0, 0.05, 1e-3, 30.0, 3000.0, 0.0};
-constexpr std::size_t kPoolSize = 2048;
-
-/// Normal numbers of each magnitude to draw from, which is much faster than rounding each element.
-std::vector<std::uint16_t> make_pools(const FloatFormat& format, std::mt19937_64& engine) {
-  std::normal_distribution normal;
-  std::vector<std::uint16_t> codes(kMagnitudes.size() * kPoolSize);
-  for (std::size_t index = 0; index < codes.size(); ++index) {
-    codes[index] = static_cast<std::uint16_t>(format.nearest(normal(engine) * kMagnitudes.at(index / kPoolSize) + 0.0));
-  }
-  return codes;
+RopeKey stored(RopeKey key, DType kv_dtype, ops::Norm norm) {
+  key.kv_dtype = kv_dtype;
+  key.norm = norm;
+  return key;
 }
 
 }  // namespace
 
-Skews skew_of(std::string_view tensor, Skew skew) {
-  return [tensor, skew](std::string_view name) { return name == tensor ? skew : Skew{}; };
+std::vector<RopeKey> rope_keys() {
+  return built(
+      {
+          {128, 128, kNeox, bf16, fp32},
+          {128, 64, kNeox, bf16, fp32},
+          {128, 96, kNeox, fp16, fp16},
+          {64, 64, kInterleaved, bf16, bf16, kRoundFirst},
+          {48, 18, kNeox, fp16, fp32},
+          {8, 2, kInterleaved, bf16, bf16},
+          {264, 132, kNeox, fp16, fp32, kRoundFirst},
+          {512, 512, kInterleaved, fp16, fp32},
+      },
+      {
+          {128, 128, kNeox, fp16, fp32},
+          {128, 128, kInterleaved, bf16, fp32},
+          {128, 128, kNeox, bf16, bf16, kRoundFirst},
+          {128, 128, kNeox, fp16, fp16, kRoundFirst},
+          {128, 96, kNeox, bf16, fp32, kRoundFirst},
+          {128, 64, kInterleaved, fp16, fp32},
+          {128, 2, kNeox, bf16, bf16},
+          {64, 64, kNeox, bf16, fp32},
+          {256, 64, kNeox, bf16, fp32},
+          {256, 256, kNeox, bf16, bf16},
+          {8, 8, kNeox, fp16, fp16},
+          {16, 12, kNeox, bf16, bf16},
+          {32, 30, kInterleaved, fp16, fp16, kRoundFirst},
+          {72, 72, kNeox, bf16, fp32},
+          {80, 20, kInterleaved, bf16, fp32},
+          {96, 96, kInterleaved, fp16, fp16},
+          {192, 64, kInterleaved, bf16, bf16},
+          {320, 320, kNeox, bf16, fp32},
+          {504, 502, kNeox, bf16, fp32},
+          {512, 128, kNeox, bf16, bf16},
+      });
+}
+
+std::vector<RopeKey> rope_store_keys() {
+  return built(
+      {
+          kPlainStore,
+          kFp8Store,
+          stored({48, 18, kNeox, fp16, fp32}, fp16, kRms),
+          stored({64, 64, kInterleaved, fp16, fp16}, fp8_e5m2, kNone),
+          stored({24, 10, kInterleaved, fp16, fp32}, fp8_e4m3, kRms),
+      },
+      {
+          stored({128, 96, kNeox, fp16, fp16}, fp16, kRms),
+          stored({128, 128, kInterleaved, bf16, fp32}, bf16, kRms),
+          stored({512, 512, kInterleaved, fp16, fp32}, fp16, kRms),
+          stored({128, 128, kNeox, bf16, bf16}, bf16, kNone),
+          stored({128, 128, kNeox, bf16, fp32}, fp8_e4m3, kRms),
+          stored({256, 64, kNeox, bf16, fp32}, bf16, kGemma),
+          stored({256, 256, kNeox, bf16, bf16}, fp8_e5m2, kGemma),
+          stored({8, 2, kNeox, bf16, fp32}, fp8_e5m2, kRms),
+          stored({80, 20, kNeox, fp16, fp16}, fp8_e4m3, kNone),
+          stored({264, 132, kInterleaved, bf16, fp32}, fp8_e4m3, kGemma),
+          stored({504, 502, kNeox, fp16, fp32}, fp16, kNone),
+      });
 }
 
 Skews random_skews(Random& random) {
@@ -52,211 +110,6 @@ RopeCase large_batch(RopeCase description) {
   const std::int64_t heads = description.q_heads + description.k_heads * (description.key.kv_dtype ? 2 : 1);
   description.tokens = kThreadsPerMultiprocessor * rig().gpu.multiprocessors / (lanes * heads) | 1;
   return description;
-}
-
-RopeCall::RopeCall(RopeCase description, Arena::Memory memory)
-    : arena(memory), case_(std::move(description)), format_(&format_of(case_.key.dtype)) {
-  const RopeKey& key = case_.key;
-  const std::int64_t tokens = case_.tokens;
-  const std::int64_t dim = key.head_dim;
-  const Tensor qkv = arena.tensor("qkv", key.dtype, {tokens, (case_.q_heads + 2 * case_.k_heads) * dim});
-  const auto heads = [&](const char* name, std::int64_t first, std::int64_t count) {
-    const auto [offset, row, gap] = case_.skews(name);
-    if (offset + row + gap == 0) return split_heads(columns(qkv, first * dim, count * dim), count);
-    const std::int64_t stride = (count * (dim + gap) + 7) / 8 * 8 + row;
-    return arena.tensor(name, key.dtype, {tokens, count, dim}, {stride, dim + gap, 1}, 2 * offset);
-  };
-  const auto matrix = [&](const char* name, DType dtype, std::int64_t rows, std::int64_t width) {
-    const Skew skew = case_.skews(name);
-    const std::int64_t stride = (width + 15) / 16 * 16 + skew.row;
-    return arena.tensor(name, dtype, {rows, width}, {stride, 1}, skew.offset * size_of(dtype));
-  };
-  const auto weight = [&](const char* name) {
-    return arena.tensor(name, key.dtype, {dim}, {}, 2 * case_.skews(name).offset);
-  };
-  const auto indices = [&](const char* name) {
-    return arena.tensor(name, case_.index_dtype, {tokens}, {case_.index_stride});
-  };
-
-  args.q = heads("q", 0, case_.q_heads);
-  args.k = heads("k", case_.q_heads, case_.k_heads);
-  args.v = heads("v", case_.q_heads + case_.k_heads, case_.k_heads);
-  if (key.norm != ops::Norm::kNone) {
-    args.q_weight = weight("q_weight");
-    args.k_weight = weight("k_weight");
-  }
-  args.cos_sin_cache = matrix("cos_sin_cache", key.table_dtype, kPositions, key.rope_dim);
-  args.positions = indices("positions");
-  if (key.kv_dtype) {
-    args.k_cache = matrix("k_cache", *key.kv_dtype, tokens + 3, case_.k_heads * dim);
-    args.v_cache = matrix("v_cache", *key.kv_dtype, tokens + 3, case_.k_heads * dim);
-    args.indices = indices("indices");
-  }
-  args.is_neox = key.is_neox;
-  args.norm = key.norm;
-  args.eps = case_.eps;
-  refill(0);
-}
-
-std::span<std::uint16_t> RopeCall::head(const Tensor& tensor, std::int64_t token, std::int64_t number) {
-  return {arena.host<std::uint16_t>(tensor, {token, number}), static_cast<std::size_t>(case_.key.head_dim)};
-}
-
-void RopeCall::refill(std::uint64_t seed) {
-  Random random(3000 + seed);
-  std::mt19937_64 engine(random.bits());
-  const std::vector<std::uint16_t> pools = make_pools(*format_, engine);
-  for (const std::optional<Tensor>& weight : {args.q_weight, args.k_weight}) {
-    if (!weight) continue;
-    std::generate_n(arena.host<std::uint16_t>(*weight), weight->shape[0], [&] { return pools[engine() % kPoolSize]; });
-  }
-
-  const std::int64_t pairs = case_.key.rope_dim / 2;
-  const auto set_table = [&](std::int64_t row, std::int64_t column, double value) {
-    if (args.cos_sin_cache.dtype == fp32) {
-      *arena.host<float>(args.cos_sin_cache, {row, column}) = static_cast<float>(value);
-    } else {
-      *arena.host<std::uint16_t>(args.cos_sin_cache, {row, column}) =
-          static_cast<std::uint16_t>(format_->nearest(value));
-    }
-  };
-  for (std::int64_t position = 0; position < kPositions; ++position) {
-    for (std::int64_t pair = 0; pair < pairs; ++pair) {
-      const double angle = position == 0 ? 0 : std::uniform_real_distribution(0.0, 2 * std::numbers::pi)(engine);
-      set_table(position, pair, std::cos(angle));
-      set_table(position, pairs + pair, std::sin(angle));
-    }
-  }
-
-  std::vector<std::int64_t> positions;
-  for (std::int64_t token = 0; token < case_.tokens; ++token) {
-    positions.push_back(token == 1 ? kPositions - 1 : token == 3 ? 0 : random.between(1, kPositions - 1));
-    for (const Tensor* tensor : {&args.q, &args.k}) {
-      for (std::int64_t number = 0; number < tensor->shape[1]; ++number) {
-        const std::size_t pool = engine() % kMagnitudes.size() * kPoolSize;
-        for (std::uint16_t& code : head(*tensor, token, number)) code = pools[pool + engine() % kPoolSize];
-      }
-    }
-    // Any bits at all, NaN included.
-    for (std::int64_t number = 0; number < case_.k_heads; ++number) {
-      for (std::uint16_t& code : head(args.v, token, number)) code = static_cast<std::uint16_t>(engine());
-    }
-  }
-  arena.set_integers(args.positions, positions);
-  if (case_.key.kv_dtype) arena.set_integers(args.indices, random.distinct(case_.tokens, args.k_cache.shape[0]));
-}
-
-Tensor RopeCall::device_scale(float value) {
-  const Tensor scale = arena.tensor("scale", fp32, {1}, {}, 4);
-  *arena.host<float>(scale) = value;
-  return scale;
-}
-
-ops::QknormRopeArgs RopeCall::in_place_args() const {
-  return {.q = args.q,
-          .k = args.k,
-          .q_weight = args.q_weight.value_or(Tensor{}),
-          .k_weight = args.k_weight.value_or(Tensor{}),
-          .cos_sin_cache = args.cos_sin_cache,
-          .positions = args.positions,
-          .is_neox = args.is_neox,
-          .eps = args.eps,
-          .round_norm_before_rope = case_.key.round_first};
-}
-
-void RopeCall::launch(Runtime& runtime) const {
-  if (case_.key.kv_dtype) {
-    ops::qknorm_rope_store(runtime, args, rig().stream);
-  } else {
-    ops::qknorm_rope(runtime, in_place_args(), rig().stream);
-  }
-}
-
-/// Judges the device's heads, and takes them into the host copy.
-std::string RopeCall::expect_rotated(const std::string& name, const Tensor& tensor,
-                                     const std::optional<Tensor>& weight) {
-  const RopeReference reference{format_, args.norm, args.eps, args.is_neox, case_.key.round_first};
-  const auto dim = static_cast<std::size_t>(case_.key.head_dim);
-  const std::span gains = weight ? std::span(arena.host<std::uint16_t>(*weight), dim) : std::span<std::uint16_t>();
-  const std::vector<std::uint16_t> results = download<std::uint16_t>(tensor);
-
-  std::vector<std::string> problems(static_cast<std::size_t>(case_.tokens));
-  in_parallel(case_.tokens, std::ssize(results), [&](std::int64_t token) {
-    const char* row = arena.host(args.cos_sin_cache, {arena.integer(args.positions, {token})});
-    std::vector<double> angles(static_cast<std::size_t>(case_.key.rope_dim));
-    for (std::size_t index = 0; index < angles.size(); ++index) {
-      angles[index] = args.cos_sin_cache.dtype == fp32
-                          ? reinterpret_cast<const float*>(row)[index]
-                          : format_->decode(reinterpret_cast<const std::uint16_t*>(row)[index]);
-    }
-    for (std::int64_t number = 0; number < tensor.shape[1]; ++number) {
-      const std::span found(results.data() + token * tensor.strides[0] + number * tensor.strides[1], dim);
-      if (const std::string problem = reference.errors(head(tensor, token, number), gains, angles, found);
-          !problem.empty()) {
-        std::ostringstream out;
-        out << name << ", token " << token << ", head " << number << ": " << problem << ". ";
-        problems[static_cast<std::size_t>(token)] = out.str();
-      }
-      std::ranges::copy(found, head(tensor, token, number).begin());
-    }
-  });
-  std::erase(problems, "");
-  return problems.empty() ? "" : std::to_string(problems.size()) + " wrong tokens; " + problems.front();
-}
-
-void RopeCall::expect_cached(const Tensor& tensor, const Tensor& cache, const ops::Scale& scale) {
-  const bool is_fp8 = size_of(cache.dtype) == 1;
-  const FloatFormat& kv_format = format_of(args.kv_dtype.value_or(cache.dtype));
-  const Tensor* on_device = std::get_if<Tensor>(&scale);
-  const float divisor = on_device != nullptr ? *arena.host<float>(*on_device) : std::get<float>(scale);
-  const std::vector<std::uint8_t> found = download<std::uint8_t>(cache);
-
-  in_parallel(case_.tokens, std::ssize(found), [&](std::int64_t token) {
-    const std::int64_t slot = arena.integer(args.indices, {token});
-    if (slot < 0 || slot == args.slots.reserved_skip_index) return;
-    auto* row = arena.host<std::uint8_t>(cache, {slot});
-    for (std::int64_t number = 0, column = 0; number < tensor.shape[1]; ++number) {
-      for (const std::uint16_t code : head(tensor, token, number)) {
-        if (is_fp8) {
-          const float quotient = static_cast<float>(format_->decode(code)) / divisor;
-          const std::uint8_t stored = found[static_cast<std::size_t>(slot * cache.strides[0] + column)];
-          const bool both_nan = std::isnan(quotient) && std::isnan(kv_format.decode(stored));
-          row[column] = both_nan ? stored : static_cast<std::uint8_t>(kv_format.nearest(quotient));
-        } else {
-          reinterpret_cast<std::uint16_t*>(row)[column] = code;
-        }
-        ++column;
-      }
-    }
-  });
-}
-
-std::string RopeCall::errors() {
-  std::string problems = expect_rotated("q", args.q, args.q_weight);
-  problems += expect_rotated("k", args.k, args.k_weight);
-  if (case_.key.kv_dtype) {
-    expect_cached(args.k, args.k_cache, args.k_scale);
-    expect_cached(args.v, args.v_cache, args.v_scale);
-  }
-  return problems + arena.differences();
-}
-
-std::string RopeCall::run(Runtime& runtime) {
-  arena.upload();
-  launch(runtime);
-  return errors();
-}
-
-std::vector<std::uint16_t> RopeCall::heads(std::int64_t tokens) {
-  std::vector<std::uint16_t> codes;
-  for (std::int64_t token = 0; token < tokens; ++token) {
-    for (const Tensor* tensor : {&args.q, &args.k}) {
-      for (std::int64_t number = 0; number < tensor->shape[1]; ++number) {
-        std::ranges::copy(head(*tensor, token, number), std::back_inserter(codes));
-      }
-    }
-  }
-  return codes;
 }
 
 std::string errors_on_every_path(const RopeKey& key) {

@@ -95,26 +95,8 @@ TEST_CASE("qknorm_rope matches the reference on random layouts", "[qknorm_rope]"
   }
 }
 
-TEST_CASE("a captured qknorm_rope reads the heads and positions of each replay", "[qknorm_rope][sanitizer]") {
-  RopeCall call({});
-  const gpu::Graph graph(rig().device, rig().stream, [&] { call.launch(); });
-  for (const std::uint64_t seed : {1U, 2U}) {
-    call.refill(seed);
-    call.arena.upload();
-    graph.replay(rig().stream);
-    CHECK(call.errors() == "");
-  }
-}
-
-TEST_CASE("qknorm_rope is right with PDL off", "[qknorm_rope]") {
-  Config config = rig().config;
-  config.pdl = false;
-  Runtime runtime(config);
-  CHECK(rope_errors({}, runtime) == "");
-}
-
 TEST_CASE("a position out of range trips an assert that names qknorm_rope and writes nothing", "[qknorm_rope][fault]") {
-  const std::array<std::int64_t, 3> positions{-1, RopeCall::kPositions, (std::int64_t{1} << 32) + 2};
+  const std::array<std::int64_t, 3> positions{-1, RopeCase().positions, (std::int64_t{1} << 32) + 2};
   check_device_asserts("qknorm_rope", positions.size(), [&](std::size_t index, Arena& arena) {
     RopeCall call({.tokens = 1, .index_dtype = index == 0 ? int32 : int64}, Arena::Memory::kPinned);
     call.arena.set_integers(call.args.positions, std::array{positions.at(index)});

@@ -139,33 +139,11 @@ TEST_CASE("qknorm_rope_store matches the reference on random layouts and options
   }
 }
 
-TEST_CASE("a captured qknorm_rope_store reads the slots and device scale of each replay",
-          "[qknorm_rope_store][sanitizer]") {
-  RopeCall call({.key = kFp8Store});
-  const Tensor scale = call.device_scale(1);
-  call.args.k_scale = scale;
-  const gpu::Graph graph(rig().device, rig().stream, [&] { call.launch(); });
-  for (const std::uint64_t seed : {1U, 2U}) {
-    call.refill(seed);
-    *call.arena.host<float>(scale) /= 3;
-    call.arena.upload();
-    graph.replay(rig().stream);
-    CHECK(call.errors() == "");
-  }
-}
-
-TEST_CASE("qknorm_rope_store is right with PDL off", "[qknorm_rope_store]") {
-  Config config = rig().config;
-  config.pdl = false;
-  Runtime runtime(config);
-  CHECK(rope_errors({.key = kPlainStore}, runtime) == "");
-}
-
 TEST_CASE("a slot or position out of range trips an assert that names qknorm_rope_store and stores nothing",
           "[qknorm_rope_store][fault]") {
   // The limit is 3. Position 0 turns nothing, so with no norm q and k are the same whether or not they were written.
   const std::array<std::pair<std::int64_t, std::int64_t>, 5> slots_and_positions{
-      {{3, 0}, {-1, 0}, {(std::int64_t{1} << 32) + 1, 0}, {1, RopeCall::kPositions}, {1, -1}}};
+      {{3, 0}, {-1, 0}, {(std::int64_t{1} << 32) + 1, 0}, {1, RopeCase().positions}, {1, -1}}};
   check_device_asserts("qknorm_rope_store", slots_and_positions.size(), [&](std::size_t index, Arena& arena) {
     const RopeKey key{64, 64, false, fp16, fp16, false, fp8_e5m2, ops::Norm::kNone};
     RopeCall call({.key = key, .tokens = 1}, Arena::Memory::kPinned);

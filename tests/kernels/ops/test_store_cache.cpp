@@ -1,4 +1,4 @@
-#include "kernels/ops/store_cache.hpp"
+#include "kernels/ops/stores.hpp"
 
 #include <unistd.h>
 
@@ -10,6 +10,10 @@
 
 #include "kernels/harness/faults.hpp"
 #include "support/catch.hpp"
+
+// Emulated: store_cache row_bytes=4,92,128,192,196,200,256,384,392,400,512,1024,2048,4096
+// Emulated: store_cache row_bytes=92 v_row_bytes=512
+// Emulated: store_cache row_bytes=256,384 v_row_bytes=256,384
 
 namespace kjit::testing {
 namespace {
@@ -187,23 +191,6 @@ TEST_CASE("store_cache matches the reference on random layouts and options", "[s
   }
 }
 
-TEST_CASE("a captured store_cache reads the rows and slots of each replay", "[store_cache][sanitizer]") {
-  Random random(5);
-  Arena arena;
-  const ops::StoreCacheArgs args = dense_store(arena, random.distinct(33, 64), 64, 128);
-  REQUIRE(store_errors(arena, args) == "");
-  const gpu::Graph graph(rig().device, rig().stream, [&] { ops::store_cache(rig().runtime, args, rig().stream); });
-  for (int replay = 0; replay < 3; ++replay) {
-    arena.set_integers(args.indices, random.distinct(33, 64));
-    arena.scramble(args.k);
-    arena.scramble(args.v);
-    arena.upload();
-    graph.replay(rig().stream);
-    expect_stored(arena, args);
-    CHECK(arena.differences() == "");
-  }
-}
-
 TEST_CASE("store_cache can be captured while its kernel is still to be compiled", "[store_cache]") {
   Arena arena;
   const ops::StoreCacheArgs args = dense_store(arena, Slots{3, 0, 7}, 8, 128);
@@ -221,14 +208,6 @@ TEST_CASE("store_cache can be captured while its kernel is still to be compiled"
   graph.replay(rig().stream);
   expect_stored(arena, args);
   CHECK(arena.differences() == "");
-}
-
-TEST_CASE("store_cache is right with PDL off", "[store_cache][sanitizer]") {
-  Config config = rig().config;
-  config.pdl = false;
-  Runtime runtime(config);
-  Arena arena;
-  CHECK(store_errors(arena, dense_store(arena, Random(6).distinct(70, 80), 80, 128), runtime) == "");
 }
 
 // Not for compute-sanitizer, which counts the driver's answer "no context" as an error.

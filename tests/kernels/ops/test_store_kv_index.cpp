@@ -1,4 +1,4 @@
-#include "kernels/ops/store_kv_index.hpp"
+#include "kernels/ops/stores.hpp"
 
 #include <algorithm>
 #include <array>
@@ -6,6 +6,8 @@
 
 #include "kernels/harness/faults.hpp"
 #include "support/catch.hpp"
+
+// Emulated: store_kv_index head_bytes=16,80,256,1040
 
 namespace kjit::testing {
 namespace {
@@ -107,31 +109,6 @@ TEST_CASE("store_kv_index matches the reference on random layouts and options", 
     CAPTURE(round, name_of(dtype), grain, tokens, heads, head_bytes);
     CHECK(index_store_errors(arena, args) == "");
   }
-}
-
-TEST_CASE("a captured store_kv_index reads the rows and slots of each replay", "[store_kv_index][sanitizer]") {
-  Random random(23);
-  Arena arena;
-  const ops::StoreKvIndexArgs args = dense_index_store(arena, random.distinct(33, 64), 64);
-  arena.upload();
-  const gpu::Graph graph(rig().device, rig().stream, [&] { ops::store_kv_index(rig().runtime, args, rig().stream); });
-  for (int replay = 0; replay < 2; ++replay) {
-    arena.set_integers(args.indices, random.distinct(33, 64));
-    arena.scramble(args.k);
-    arena.scramble(args.idx_k);
-    arena.upload();
-    graph.replay(rig().stream);
-    expect_stored(arena, args);
-    CHECK(arena.differences() == "");
-  }
-}
-
-TEST_CASE("store_kv_index is right with PDL off", "[store_kv_index]") {
-  Config config = rig().config;
-  config.pdl = false;
-  Runtime runtime(config);
-  Arena arena;
-  CHECK(index_store_errors(arena, dense_index_store(arena, Random(24).distinct(70, 80), 80), runtime) == "");
 }
 
 TEST_CASE("a slot out of range trips an assert that names store_kv_index and writes nothing",

@@ -6,6 +6,8 @@
 
 #include "support/catch.hpp"
 
+// Emulated: topk_v1 topk=512,1024
+
 namespace kjit::testing {
 namespace {
 
@@ -92,7 +94,7 @@ TEST_CASE("top-k is the same without clusters and without PDL", "[topk][sanitize
 
 TEST_CASE("a captured top-k follows the lengths of each replay", "[topk][sanitizer]") {
   TopkCall call({.lengths = every_path(), .scores = mixed_scores(), .version = GENERATE(1, 2)});
-  REQUIRE(call.run() == "");
+  REQUIRE(rerun(call) == "");
   const gpu::Graph graph(rig().device, rig().stream, [&] { call.launch(); });
   for (const Lengths& lengths : {Lengths{kFilteredRow, -1, 700, kLongRow}, Lengths{4000, kLongRow - 9, 512, 0}}) {
     call.refill(lengths);
@@ -106,7 +108,7 @@ TEST_CASE("a captured top-k follows the lengths of each replay", "[topk][sanitiz
 TEST_CASE("top-k picks the same set from tied scores in every replay", "[topk]") {
   const Scores scores = [](Draw& d) { return d.row < 3 ? 0.0F : static_cast<float>(d.below(200)); };
   TopkCall call({.lengths = {8192, kLongRow, kFilteredRow, 8192, kLongRow, kFilteredRow}, .scores = scores});
-  REQUIRE(call.run() == "");
+  REQUIRE(rerun(call) == "");
   const gpu::Graph graph(rig().device, rig().stream, [&] { call.launch(); });
   for (int replay = 0; replay < (is_emulated() ? 3 : 100); ++replay) {
     call.arena.scramble(call.args.out_page_indices);
@@ -153,16 +155,16 @@ TEST_CASE("a stale or garbage plan does not change what topk_v2 selects", "[topk
   TopkCall call({.lengths = {kLongRow, 2000, kLongRow + 999}});
   const Tensor plan = call.arena.tensor("plan", int32, {4, 2});
   call.plan = plan;
-  CHECK(call.run() == "");
+  CHECK(rerun(call) == "");
 
   for (const std::int32_t everywhere : {0, -1, INT32_MIN, INT32_MAX}) {
     std::fill_n(call.arena.host<std::int32_t>(plan), 8, everywhere);
     CAPTURE(everywhere);
-    CHECK(call.run() == "");
+    CHECK(rerun(call) == "");
   }
 
   expect_plan(call.arena, call.arena.integers("earlier", int32, Lengths{5, 900000, 0}), plan, kLongRow + 1);
-  CHECK(call.run() == "");
+  CHECK(rerun(call) == "");
 }
 
 }  // namespace kjit::testing

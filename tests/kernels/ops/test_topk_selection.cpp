@@ -157,7 +157,7 @@ TEST_CASE("top-k is exact however many scores crowd around the k-th", "[topk]") 
 TEST_CASE("top-k takes 100 positives and then the first zeros", "[topk][sanitizer]") {
   const Scores scores = [](Draw& d) { return d.position >= 8220 ? 1 + d.uniform() : 0.0F; };
   TopkCall call({.lengths = {8320}, .k = 2048, .scores = scores, .sorted = true});
-  REQUIRE(call.run() == "");
+  REQUIRE(rerun(call) == "");
   CHECK(call.arena.integer(call.args.out_raw_indices.value(), {0, 1947}) == 1947);
   CHECK(call.arena.integer(call.args.out_raw_indices.value(), {0, 1948}) == 8220);
 }

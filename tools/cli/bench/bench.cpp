@@ -1,27 +1,29 @@
-#include "cli/bench/bench.hpp"
-
 #include <fmt/core.h>
 
-#include <algorithm>
+#include <array>
 #include <exception>
-#include <iterator>
 #include <optional>
 
+#include "cli/bench/meter.hpp"
 #include "cli/commands.hpp"
 #include "cli/json.hpp"
-#include "kjit/ops/registry.hpp"
+#include "cli/selection.hpp"
+#include "cli/text.hpp"
 
 namespace kjit::cli {
 namespace {
 
-std::vector<OpBench> all_ops() {
-  return {
-      store_cache_bench(),       store_kv_index_bench(), qknorm_rope_bench(),
-      qknorm_rope_store_bench(), topk_bench(1),          topk_bench(2),
-  };
-}
+struct OpBench {
+  std::string kernel;
+  workloads::Suite suite;
 
-Spec typical_spec(const OpBench& op) { return ops::builtin(op.kernel).parse(op.typical); }
+  /// The spec whose cold build and disk hit are timed.
+  const Spec& typical() const { return suite.checks.front().spec; }
+
+  std::string limit() const {
+    return std::array{"device copy", "in-place pass", "plain read"}.at(static_cast<std::size_t>(suite.limit));
+  }
+};
 
 struct CaseResult {
   std::string label;
@@ -36,7 +38,7 @@ struct OpResult {
   std::vector<std::string> errors;
 };
 
-OpResult measure(const OpBench& op, Meter& meter) {
+OpResult measure(const OpBench& op, const Meter& meter) {
   OpResult result;
   const auto attempt = [&](const std::string& what, const std::function<void()>& step) {
     try {
@@ -46,11 +48,12 @@ OpResult measure(const OpBench& op, Meter& meter) {
       report_error(result.errors.back(), Format::kText);
     }
   };
-  for (const BenchCase& each : op.cases) {
-    attempt(each.label, [&] { result.cases.push_back({each.label, each.run(meter)}); });
+  preload(op.suite.timed);
+  for (const workloads::Case& each : op.suite.timed) {
+    attempt(each.name, [&] { result.cases.push_back({each.name, meter.time(each, op.suite.limit)}); });
   }
-  if (op.host_cost) attempt("host call", [&] { result.host = op.host_cost(meter); });
-  attempt("start-up", [&] { result.startup = Meter::startup(typical_spec(op)); });
+  if (op.kernel == "store_cache") attempt("host call", [&] { result.host = store_cache_host_cost(); });
+  attempt("start-up", [&] { result.startup = startup_cost(op.typical()); });
   return result;
 }
 
@@ -61,7 +64,7 @@ Json result_json(const OpBench& op, const OpResult& result) {
   for (const auto& [label, timing] : result.cases) {
     cases.push_back({{"case", label}, {"us", microseconds(timing.op)}, {"limit_us", microseconds(timing.limit)}});
   }
-  Json report{{"kernel", op.kernel}, {"limit", op.limit}, {"cases", cases}};
+  Json report{{"kernel", op.kernel}, {"limit", op.limit()}, {"cases", cases}};
   if (const auto& host = result.host) {
     report["host_call"] = {{"us", microseconds(host->op)},
                            {"bare_us", microseconds(host->bare)},
@@ -78,7 +81,7 @@ Json result_json(const OpBench& op, const OpResult& result) {
 }
 
 void print_text(const OpBench& op, const OpResult& result) {
-  std::vector<std::vector<std::string>> rows{{op.kernel, "kjit, us", op.limit + ", us", "of its speed"}};
+  std::vector<std::vector<std::string>> rows{{op.kernel, "kjit, us", op.limit() + ", us", "of its speed"}};
   for (const auto& [label, timing] : result.cases) {
     rows.push_back({"  " + label, fmt::format("{:.2f}", microseconds(timing.op)),
                     fmt::format("{:.2f}", microseconds(timing.limit)),
@@ -94,7 +97,7 @@ void print_text(const OpBench& op, const OpResult& result) {
                                 time_text(host->bare))});
   }
   if (const auto& startup = result.startup) {
-    rows.push_back({"cold build", time_text(startup->cold_build), op.typical});
+    rows.push_back({"cold build", time_text(startup->cold_build), op.typical().text()});
     rows.push_back(
         {"disk hit", time_text(startup->disk_hit), time_text(startup->driver_load) + " of it in the driver"});
   }
@@ -105,13 +108,11 @@ void print_text(const OpBench& op, const OpResult& result) {
 }  // namespace
 
 Exit bench(const std::string& kernel, Format format) {
-  const std::vector<OpBench> ops = ops_named(kernel, all_ops(), "benchmark");
-  Meter meter;
-  const Gpu& gpu = meter.rig().gpu;
+  std::vector<OpBench> ops;
+  for (const Template* op : templates_named(kernel)) ops.push_back({op->name(), workloads::suite_of(*op)});
+  const Meter meter;
+  const Gpu& gpu = workloads::rig().gpu;
   if (format == Format::kText) fmt::print("{} ({})\n", gpu.name, gpu.target.name());
-  std::vector<Spec> specs;
-  std::ranges::transform(ops, std::back_inserter(specs), typical_spec);
-  meter.rig().preload(specs);
 
   Json results = Json::array();
   bool failed = false;

@@ -1,6 +1,7 @@
 #include "cli/bench/meter.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cerrno>
 #include <cmath>
 #include <cstdlib>
@@ -12,12 +13,12 @@
 namespace kjit::cli {
 namespace {
 
+using workloads::rig;
 using Clock = std::chrono::steady_clock;
 
 constexpr std::int64_t kMiB = std::int64_t{1} << 20U;
 constexpr std::int64_t kMaxSets = 128;
 constexpr std::int64_t kRotatedBytes = 256 * kMiB;  // Several times any L2.
-constexpr std::int64_t kMaxCacheBytes = 2048 * kMiB;
 constexpr std::int64_t kMinLaunches = 32;
 constexpr int kReplays = 11;
 
@@ -30,22 +31,13 @@ constexpr std::size_t kMaxColdBuilds = 5;
 constexpr Seconds kColdBuildBudget{0.5};  // No further build starts after this.
 constexpr int kDiskHits = 21;
 
-enum Helper : std::uint8_t { kRandomize, kCopy, kInvert, kRead, kCountWrong };
+enum Helper : std::uint8_t { kCopy, kInvert, kRead };
 constexpr int kHelperBlock = 256;
 constexpr std::int64_t kVectorBytes = 16;
-constexpr std::int64_t kWordBytes = 4;
 constexpr std::int64_t kReadsPerThread = 4;  // As in `read_all`.
 
-// The data stays on the GPU: carrying gigabytes to and fro would take longer than all the timing.
 constexpr const char* kHelperSource = R"(
 __device__ inline long thread_index() { return static_cast<long>(blockIdx.x) * blockDim.x + threadIdx.x; }
-
-__global__ void randomize(unsigned* words, long count, unsigned long seed) {
-  const long index = thread_index();
-  unsigned long bits = (seed + index) * 0x9E3779B97F4A7C15UL;
-  bits = (bits ^ (bits >> 32)) * 0x9E3779B97F4A7C15UL;
-  if (index < count) words[index] = static_cast<unsigned>(bits >> 32);
-}
 
 struct alignas(16) Vector {
   unsigned words[4];
@@ -79,27 +71,17 @@ __global__ void read_all(const Vector* data, long count, unsigned* sink) {
   }
   if (sum == 1) *sink = sum;  // Next to never, but the compiler must keep the loads.
 }
-
-// token_of[slot] is the row that the slot should hold, or negative if it should hold zeros.
-__global__ void count_wrong(const unsigned* cache, long count, const unsigned* rows, long width, const int* token_of,
-                            unsigned* wrong) {
-  const long index = thread_index();
-  if (index >= count) return;
-  const long token = token_of[index / width];
-  if (cache[index] != (token < 0 ? 0U : rows[token * width + index % width])) atomicAdd(wrong, 1U);
-}
 )";
 
 Kernel load_helpers(Runtime& runtime) {
-  return runtime.kernel(runtime.add({.name = "bench_helpers",
-                                     .source = kHelperSource,
-                                     .entries = {"randomize", "copy", "invert", "read_all", "count_wrong"}})());
+  return runtime.kernel(
+      runtime.add({.name = "bench_helpers", .source = kHelperSource, .entries = {"copy", "invert", "read_all"}})());
 }
 
 constexpr std::int64_t ceil_div(std::int64_t count, std::int64_t step) { return (count + step - 1) / step; }
 
-Launch one_thread_each(std::int64_t count, Stream stream) {
-  return {.grid = ceil_div(count, kHelperBlock), .block = kHelperBlock, .stream = stream};
+Launch one_thread_each(std::int64_t count) {
+  return {.grid = ceil_div(count, kHelperBlock), .block = kHelperBlock, .stream = rig().stream};
 }
 
 /// Leaves the samples sorted.
@@ -107,6 +89,27 @@ template <class T>
 T median(std::vector<T>& samples) {
   std::ranges::sort(samples);
   return samples[samples.size() / 2];
+}
+
+/// The median time of a launch, over replays of a graph that rotates through the sets.
+Seconds launch_time(std::int64_t sets, const std::function<void(std::int64_t set)>& launch) {
+  // In whole turns, so that no input returns before the others have.
+  const std::int64_t launches = sets * ceil_div(kMinLaunches, sets);
+  const gpu::Graph graph(rig().device, rig().stream, [&] {
+    for (std::int64_t index = 0; index < launches; ++index) launch(index % sets);
+  });
+
+  std::vector<gpu::Event> events;
+  events.reserve(kReplays + 1);
+  for (int index = 0; index <= kReplays; ++index) events.emplace_back(rig().device);
+  // The timed replays queue up behind an untimed one, so the GPU doesn't wait for the host.
+  for (gpu::Event& event : events) {
+    graph.replay(rig().stream);
+    event.record(rig().stream);
+  }
+  std::vector<Seconds> times;
+  for (std::size_t index = 1; index < events.size(); ++index) times.push_back(events[index].since(events[index - 1]));
+  return median(times) / launches;
 }
 
 }  // namespace
@@ -130,93 +133,51 @@ Config ScratchDirectory::config() const {
   return config;
 }
 
-Meter::Meter() : rig_(cache_.config()), helpers_(load_helpers(rig_.runtime)) {}
+Meter::Meter() : rig_(cache_.config()), helpers_(load_helpers(rig().runtime)) {}
 
-std::int64_t Meter::sets(std::int64_t read_bytes) { return std::min(kMaxSets, ceil_div(kRotatedBytes, read_bytes)); }
-
-std::int64_t Meter::cache_bytes() const {
-  return std::min(kMaxCacheBytes, static_cast<std::int64_t>(rig_.device.free_bytes() / 2));
+Timing Meter::time(const workloads::Case& timed, workloads::Limit limit) const {
+  std::vector<std::unique_ptr<workloads::Workload>> sets;
+  sets.push_back(timed.make());
+  if (const std::string errors = sets.front()->run(); !errors.empty()) throw std::runtime_error(errors);
+  const std::int64_t bytes = ceil_div(sets.front()->bytes(), kVectorBytes) * kVectorBytes;
+  const std::int64_t count = std::min(kMaxSets, ceil_div(kRotatedBytes, bytes));
+  while (std::ssize(sets) < count) sets.emplace_back(timed.make())->arena.upload();
+  const Seconds op = launch_time(count, [&](std::int64_t set) { sets[static_cast<std::size_t>(set)]->launch(); });
+  sets.clear();
+  return {op, limit_time(limit, bytes, count)};
 }
 
-gpu::Buffer Meter::random_buffer(std::int64_t bytes) {
-  gpu::Buffer random = buffer(bytes);
-  const std::int64_t words = bytes / kWordBytes;
-  helpers_.entry(kRandomize).launch(one_thread_each(words, rig_.stream), random.data(), words, rig_.random());
-  return random;
-}
-
-void Meter::expect_stored(const char* name, const gpu::Buffer& cache, const char* rows, std::int64_t row_bytes,
-                          std::span<const std::int64_t> slots) {
-  std::vector<std::int32_t> token_of(cache.size() / static_cast<std::size_t>(row_bytes), -1);
-  for (std::int32_t token = 0; const std::int64_t slot : slots) token_of.at(static_cast<std::size_t>(slot)) = token++;
-  const gpu::Buffer tokens(rig_.device, token_of);
-  const gpu::Buffer wrong(rig_.device, std::vector<std::uint32_t>{0});
-  const std::int64_t words = static_cast<std::int64_t>(cache.size()) / kWordBytes;
-  helpers_.entry(kCountWrong)
-      .launch(one_thread_each(words, rig_.stream), cache.data(), words, rows, row_bytes / kWordBytes, tokens.data(),
-              wrong.data());
-  rig_.stream.synchronize();
-  if (const std::uint32_t count = wrong.download<std::uint32_t>().front(); count != 0) {
-    throw std::runtime_error(std::to_string(count) + " words of " + name + " are wrong");
-  }
-}
-
-Seconds Meter::launch_time(std::int64_t sets, const LaunchSet& launch) {
-  // In whole turns, so that no input returns before the others have.
-  const std::int64_t launches = sets * ceil_div(kMinLaunches, sets);
-  const gpu::Graph graph(rig_.device, rig_.stream, [&] {
-    for (std::int64_t index = 0; index < launches; ++index) launch(index % sets);
-  });
-
-  std::vector<gpu::Event> events;
-  events.reserve(kReplays + 1);
-  for (int index = 0; index <= kReplays; ++index) events.emplace_back(rig_.device);
-  // The timed replays queue up behind an untimed one, so the GPU doesn't wait for the host.
-  for (gpu::Event& event : events) {
-    graph.replay(rig_.stream);
-    event.record(rig_.stream);
-  }
-  std::vector<Seconds> times;
-  for (std::size_t index = 1; index < events.size(); ++index) times.push_back(events[index].since(events[index - 1]));
-  return median(times) / launches;
-}
-
-Seconds Meter::copy_time(const gpu::Buffer& inputs, std::int64_t sets) {
-  gpu::Buffer outputs(rig_.device, inputs.size());
-  const std::size_t bytes = inputs.size() / static_cast<std::size_t>(sets);
-  const std::int64_t vectors = static_cast<std::int64_t>(bytes) / kVectorBytes;
-  const auto offset = [&](std::int64_t set) { return static_cast<std::size_t>(set) * bytes; };
-  const auto by_driver = [&](std::int64_t set) {
-    outputs.copy_from(inputs, offset(set), offset(set), bytes, rig_.stream);
-  };
-  const auto by_kernel = [&](std::int64_t set) {
-    helpers_.entry(kCopy).launch(one_thread_each(vectors, rig_.stream), outputs.data(offset(set)),
-                                 inputs.data(offset(set)), vectors);
-  };
-  return std::min(launch_time(sets, by_driver), launch_time(sets, by_kernel));
-}
-
-Seconds Meter::in_place_time(const gpu::Buffer& inputs, std::int64_t sets) {
-  const std::int64_t bytes = static_cast<std::int64_t>(inputs.size()) / sets;
+Seconds Meter::limit_time(workloads::Limit limit, std::int64_t bytes, std::int64_t sets) const {
+  workloads::Arena arena;
+  char* inputs = static_cast<char*>(arena.tensor("inputs", uint8, {sets * bytes}).data);
+  arena.upload();
+  const gpu::Buffer outputs(rig().device, static_cast<std::size_t>(sets * bytes));
   const std::int64_t vectors = bytes / kVectorBytes;
-  return launch_time(sets, [&](std::int64_t set) {
-    helpers_.entry(kInvert).launch(one_thread_each(vectors, rig_.stream), inputs.data() + set * bytes, vectors);
-  });
+  const auto time = [&](const auto& launch) {
+    return launch_time(sets, [&](std::int64_t set) { launch(inputs + set * bytes, outputs.data() + set * bytes); });
+  };
+
+  if (limit == workloads::Limit::kInPlace) {
+    return time([&](char* data, char*) { helpers_.entry(kInvert).launch(one_thread_each(vectors), data, vectors); });
+  }
+  if (limit == workloads::Limit::kRead) {
+    const Launch launch = one_thread_each(ceil_div(vectors, kReadsPerThread));
+    return time([&](char* data, char* sink) { helpers_.entry(kRead).launch(launch, data, vectors, sink); });
+  }
+  // Which of the two copies is faster depends on the size.
+  const auto by_driver = [&](char* from, char* to) {
+    rig().device.driver().copy(std::bit_cast<CUdeviceptr>(to), std::bit_cast<CUdeviceptr>(from),
+                               static_cast<std::size_t>(bytes), CUstream{rig().stream});
+  };
+  const auto by_kernel = [&](char* from, char* to) {
+    helpers_.entry(kCopy).launch(one_thread_each(vectors), to, from, vectors);
+  };
+  return std::min(time(by_driver), time(by_kernel));
 }
 
-Seconds Meter::read_time(const gpu::Buffer& inputs, std::int64_t sets) {
-  const gpu::Buffer sink = buffer(kWordBytes);
-  const std::int64_t bytes = static_cast<std::int64_t>(inputs.size()) / sets;
-  const std::int64_t vectors = bytes / kVectorBytes;
-  const Launch launch = one_thread_each(ceil_div(vectors, kReadsPerThread), rig_.stream);
-  return launch_time(sets, [&](std::int64_t set) {
-    helpers_.entry(kRead).launch(launch, inputs.data() + set * bytes, vectors, sink.data());
-  });
-}
-
-HostCost Meter::host_cost(const std::function<void()>& op, const std::function<void()>& bare) const {
+HostCost host_cost(const std::function<void()>& op, const std::function<void()>& bare) {
   const auto batch = [&](const std::function<void()>& call) {
-    rig_.stream.synchronize();
+    rig().stream.synchronize();
     call();  // The first launch on an idle stream is slower.
     const auto start = Clock::now();
     for (int index = 0; index < kCallsPerBatch; ++index) call();
@@ -236,7 +197,7 @@ HostCost Meter::host_cost(const std::function<void()>& op, const std::function<v
     bare_times.push_back(op_first ? second : first);
     ratios.push_back(op_times.back() / bare_times.back());
   }
-  rig_.stream.synchronize();
+  rig().stream.synchronize();
 
   const double ratio = median(ratios);
   // Whatever the distribution, 95% of the time its median lies within sqrt(n) ranks of the sample's.
@@ -245,7 +206,7 @@ HostCost Meter::host_cost(const std::function<void()>& op, const std::function<v
   return {median(op_times), median(bare_times), ratio, (middle[ranks] - middle[-ranks]) / 2};
 }
 
-Startup Meter::startup(const Spec& spec) {
+Startup startup_cost(const Spec& spec) {
   struct Load {
     Seconds time;
     Stats stats;
