@@ -77,11 +77,12 @@ static void ropes(kjit_runtime* runtime) {
   CALL(kjit_qknorm_rope(runtime, rope, NULL));
   REQUIRE(PASSED(rope->k_weight->data) && PASSED(rope->positions->data) && PASSED(default_eps));
 
-  const kjit_qknorm_rope_store_args* fused = MAKE(
-      kjit_qknorm_rope_store_args, is_neox, .q = rope->q, .k = rope->k, .v = BF16(3, 2, 64), .q_weight = rope->q_weight,
-      .k_weight = rope->k_weight, .cos_sin_cache = rope->cos_sin_cache, .positions = rope->positions,
-      .k_cache = TENSOR(KJIT_FLOAT8_E4M3FN, 8, 9, 128), .v_cache = TENSOR(KJIT_FLOAT8_E4M3FN, 8, 9, 128), .indices = INT32(3),
-      .norm = "gemma", .kv_dtype = "fp8_e4m3", .k_scale_tensor = FP32(1), .eps = 0.375F, .is_neox = 1);
+  const kjit_qknorm_rope_store_args* fused =
+      MAKE(kjit_qknorm_rope_store_args, is_neox, .q = rope->q, .k = rope->k, .v = BF16(3, 2, 64),
+           .q_weight = rope->q_weight, .k_weight = rope->k_weight, .cos_sin_cache = rope->cos_sin_cache,
+           .positions = rope->positions, .k_cache = TENSOR(KJIT_FLOAT8_E4M3FN, 8, 9, 128),
+           .v_cache = TENSOR(KJIT_FLOAT8_E4M3FN, 8, 9, 128), .indices = INT32(3), .norm = "gemma",
+           .kv_dtype = "fp8_e4m3", .k_scale_tensor = FP32(1), .eps = 0.375F, .is_neox = 1);
   CALL(kjit_qknorm_rope_store(runtime, fused, NULL));
   REQUIRE(PASSED(fused->v_cache->data) && PASSED(fused->k_scale_tensor->data) && PASSED(fused->eps));
 }
