@@ -27,7 +27,7 @@ class KJIT_API Plan {
   const std::vector<Spec>& specs() const { return specs_; }
   /// One for each spec: the config's fields, or the manifest's line.
   const std::vector<std::string>& origins() const { return origins_; }
-  /// What was left out, and why.
+  /// What was left out or may be missing, and why.
   const std::vector<std::string>& notes() const { return notes_; }
 
   /// A spec that is there already keeps its first origin.
@@ -49,7 +49,7 @@ class KJIT_API Plan {
 struct ModelOptions {
   std::int64_t tp = 1;                      ///< The attention's tensor-parallel size.
   std::optional<DType> dtype{};             ///< Of the activations.
-  std::optional<DType> kv_dtype{};          ///< Defaults to `dtype`.
+  std::optional<DType> kv_dtype{};          ///< Defaults to `dtype`, and also fp8 if the checkpoint asks.
   std::optional<std::int64_t> head_dim{};   ///< Of q and k.
   std::optional<std::int64_t> kv_heads{};   ///< Over all ranks.
   std::optional<std::int64_t> rope_dim{};   ///< How much of a head is rotated.
@@ -58,7 +58,7 @@ struct ModelOptions {
   std::optional<bool> neox{};               ///< False if RoPE pairs neighbouring elements.
 };
 
-/// The built-in specs that serving a model can ask for. Takes a Hugging Face config.json, or a folder that holds one.
+/// The built-in specs that serving a model can ask for. Takes a Hugging Face config.json, or a model's folder.
 KJIT_API Plan plan_model(const std::filesystem::path& config, const ModelOptions& options = {});
 
 /// The specs that a manifest lists, whether `Config::record` wrote it or a person did.

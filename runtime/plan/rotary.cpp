@@ -83,7 +83,8 @@ Count diffusion_rope_dim(const Field& model, const Count& head_dim) {
        {"axes_dims_rope", "axes_dims", "axes_dim", "axes_dim_rope", "rope_axes_dim", "rope_dim_list"}) {
     std::int64_t sum = 0;
     for (const Field& axis : model.elements_of(name)) sum += axis.count().value;
-    if (sum != 0) return {sum, text("{} sums to {}", model.path_of(name), sum)};
+    // CogView's list holds the lengths of the axes instead.
+    if (sum != 0 && sum <= head_dim.value) return {sum, text("{} sums to {}", model.path_of(name), sum)};
   }
   if (const std::optional<Field> field = model["rope_inv_freq_len"]) {
     constexpr std::int64_t kPairOnThreeAxes = 6;

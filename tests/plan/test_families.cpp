@@ -171,6 +171,7 @@ TEST_CASE("a diffusion transformer runs in bf16 and caches nothing") {
        "head_dim=128 is_neox=false"},
       {"'WanTransformer3DModel', 'attention_head_dim': 128, 'dtype': 'float32'", "head_dim=128 is_neox=false"},
       {"'Cosmos3OmniTransformer', 'head_dim': 128", "head_dim=128"},
+      {"'CogView4Transformer2DModel', 'attention_head_dim': 128, 'rope_axes_dim': [256, 256]", "head_dim=128"},
       {"'MiniMaxH3DiTModel', 'attention_head_dim': 128, 'rope_inv_freq_len': 16", "head_dim=128 rope_dim=96"},
       {"'NovelTransformer2DModel', 'attention_head_dim': 64, 'axes_dims_rope': [8, 20, 20]", "head_dim=64 rope_dim=48"},
   }));
