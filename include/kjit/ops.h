@@ -157,6 +157,19 @@ KJIT_C_API kjit_status kjit_plan_topk_v2(kjit_runtime* runtime, const kjit_tenso
 /* Whether this k suits topk_v1 (version 1) or topk_v2. Answers as kjit_can_use does. */
 KJIT_C_API kjit_status kjit_can_use_topk(kjit_runtime* runtime, int64_t topk, int64_t version, int32_t arch);
 
+typedef struct kjit_act_and_mul_args {
+  size_t struct_size;
+  /* fp16 or bf16 [tokens, 2 * width]. */
+  const kjit_tensor* x;
+  /* [tokens, width]. It may be either half of x. */
+  const kjit_tensor* out;
+  /* "silu", which null stands for, or "gelu" or "gelu_tanh". */
+  const char* activation;
+} kjit_act_and_mul_args;
+
+/* Sets out = activation(gate) * up, where gate and up are the two halves of a row of x. */
+KJIT_C_API kjit_status kjit_act_and_mul(kjit_runtime* runtime, const kjit_act_and_mul_args* args, kjit_stream stream);
+
 #ifdef __cplusplus
 }
 #endif

@@ -2,6 +2,7 @@
 
 // Every built-in op. Written by tools/generate from the declarations in runtime/ops.
 
+#include "kjit/ops/act_and_mul.hpp"
 #include "kjit/ops/options.hpp"
 #include "kjit/ops/qknorm_rope.hpp"
 #include "kjit/ops/qknorm_rope_store.hpp"

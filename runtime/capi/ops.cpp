@@ -111,3 +111,11 @@ kjit_status kjit_can_use_topk(kjit_runtime* runtime, int64_t topk, int64_t versi
     ask(function, runtime, {topk, version}, arch);
   });
 }
+
+kjit_status kjit_act_and_mul(kjit_runtime* runtime, const kjit_act_and_mul_args* args, kjit_stream stream) {
+  return guarded([&] {
+    static const auto& function = function_named("act_and_mul");
+    const auto given = current_version(args, "args");
+    run(function, runtime, {given.x, given.out, given.activation}, stream);
+  });
+}

@@ -9,4 +9,5 @@
   EACH(qknorm_rope)            \
   EACH(qknorm_rope_store)      \
   EACH(topk_v1)                \
-  EACH(topk_v2)
+  EACH(topk_v2)                \
+  EACH(act_and_mul)

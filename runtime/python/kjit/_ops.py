@@ -6,6 +6,8 @@ from typing import Any, Literal, TypeAlias
 from ._torch import ask, check_can_allocate, ops, split_scale, torch_dtype
 
 __all__ = [
+    "act_and_mul",
+    "can_use_act_and_mul",
     "can_use_fused_inplace_qknorm_rope",
     "can_use_fused_qknorm_rope_store",
     "can_use_store_cache",
@@ -28,6 +30,7 @@ SCHEMAS = (
     "topk_v1(Tensor scores, Tensor seq_lens, Tensor page_tables, Tensor(a!) out_page_indices, SymInt page_size, Tensor(b!)? out_raw_indices, bool sorted=False) -> ()",
     "topk_v2(Tensor scores, Tensor seq_lens, Tensor page_tables, Tensor(a!) out_page_indices, SymInt page_size, Tensor(b!)? out_raw_indices, bool sorted, Tensor? plan) -> ()",
     "plan_topk_v2(Tensor seq_lens, Tensor(a!) plan, SymInt static_threshold=0) -> ()",
+    'act_and_mul(Tensor x, Tensor(a!) out, str activation="silu") -> ()',
 )
 
 Tensor: TypeAlias = Any
@@ -328,3 +331,24 @@ def plan_topk_v2(seq_lens: Tensor, static_threshold: int = 0, *, out: Tensor | N
 def can_use_topk(topk: int, version: int = 2, *, arch: Arch | None = None) -> bool:
     """Whether this k suits `topk_transform_512` (version 1) or `topk_transform_512_v2`."""
     return ask("can_use_topk", topk, version, arch)
+
+
+def act_and_mul(
+    x: Tensor, out: Tensor | None = None, *, activation: Literal["silu", "gelu", "gelu_tanh"] = "silu"
+) -> Tensor:
+    """Sets `out = activation(gate) * up`, where gate and up are the two halves of a row of x.
+
+    Args:
+        x: fp16 or bf16 `[tokens, 2 * width]`.
+        out: `[tokens, width]`. It may be either half of x.
+    """
+    if out is None:
+        check_can_allocate("act_and_mul: x", x)
+        out = x.new_empty((*x.shape[:-1], x.shape[-1] // 2))
+    ops().act_and_mul(x, out, activation)
+    return out
+
+
+def can_use_act_and_mul(dtype: DType = "bf16", *, arch: Arch | None = None) -> bool:
+    """Whether `act_and_mul` takes this dtype."""
+    return ask("can_use_act_and_mul", dtype, arch)

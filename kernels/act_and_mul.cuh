@@ -1,0 +1,91 @@
+#pragma once
+
+// out = activation(gate) * up, where gate and up are the two halves of a row of x.
+//
+// A piece is 16 bytes of the output, or one element for views that are not aligned. Pieces are numbered flat over the
+// batch, and a thread takes `kPieces` of them, a block apart.
+
+#include <kjit/act_and_mul_params.h>
+
+#include <kjit/common/floats.cuh>
+
+namespace kjit::kernels {
+
+__device__ inline float sigmoid(float x) {
+  constexpr float kLog2E = 1.44269504F;
+  return fast_reciprocal(__fadd_rn(1.0F, exp2f(__fmul_rn(x, -kLog2E))));
+}
+
+__device__ __forceinline__ float activate(Gate gate, float x) {
+  if (gate == Gate::kSilu) return __fmul_rn(x, sigmoid(x));
+  if (gate == Gate::kGelu) {
+    constexpr float kRootOfHalf = 0.707106781F;
+    const float half = __fmul_rn(x, 0.5F);
+    return __fmaf_rn(half, erff(__fmul_rn(x, kRootOfHalf)), half);
+  }
+  constexpr float kRootOfTwoOverPi = 0.797884561F;
+  const float inner = __fmul_rn(__fmaf_rn(__fmul_rn(__fmul_rn(x, 0.044715F), x), x, x), kRootOfTwoOverPi);
+  // This is (1 + tanh(inner)) / 2, without the cancellation where x is negative.
+  return __fmul_rn(x, sigmoid(__fmul_rn(inner, 2.0F)));
+}
+
+template <class T, int kBytes>
+__device__ __forceinline__ Bytes<kBytes> gated(Gate gate, const Bytes<kBytes>& gates, const Bytes<kBytes>& ups) {
+  Bytes<kBytes> out;
+#pragma unroll
+  for (int word = 0; word * 4 < kBytes; ++word) {
+    const auto product = [&](bool high) {
+      return __fmul_rn(activate(gate, T::unpack(gates.words[word], high)), T::unpack(ups.words[word], high));
+    };
+    out.words[word] = static_cast<Bytes<kBytes>::Word>(T::pack(product(false), kBytes > 2 ? product(true) : 0.0F));
+  }
+  return out;
+}
+
+template <class T, int kBytes, u32 kPieces>
+__device__ __forceinline__ void gate_pieces(const ActAndMulParams& p, Gate gate) {
+  const u32 first = blockIdx.x * kPieces * kActivationBlock + threadIdx.x;
+  const i64 up_offset = i64{p.row_pieces} * kBytes;
+  const char* sources[kPieces];
+  char* targets[kPieces];
+#pragma unroll
+  for (u32 step = 0; step < kPieces; ++step) {
+    // Spare threads repeat the last piece's loads, which saves a branch before them.
+    const u32 piece = min(first + step * kActivationBlock, p.pieces - 1);
+    const u32 row = piece / p.row_pieces;
+    const i64 offset = i64{piece - row * p.row_pieces} * kBytes;
+    sources[step] = p.x + row * p.x_stride + offset;
+    targets[step] = p.out + row * p.out_stride + offset;
+  }
+  if constexpr (kPieces == 1) {
+    prefetch_l2(sources[0]);
+    prefetch_l2(sources[0] + up_offset);
+  }
+
+  pdl_wait();
+  pdl_trigger();
+
+  Bytes<kBytes> gates[kPieces];
+  Bytes<kBytes> ups[kPieces];
+#pragma unroll
+  for (u32 step = 0; step < kPieces; ++step) {
+    gates[step] = load_global<kBytes>(sources[step]);
+    ups[step] = load_global<kBytes>(sources[step] + up_offset);
+  }
+#pragma unroll
+  for (u32 step = 0; step < kPieces; ++step) {
+    if (first + step * kActivationBlock < p.pieces) store_global(targets[step], gated<T>(gate, gates[step], ups[step]));
+  }
+}
+
+template <class T, Gate kGate, u32 kPieces>
+__global__ void __launch_bounds__(kActivationBlock) act_and_mul(const __grid_constant__ ActAndMulParams p) {
+  gate_pieces<T, kWidestAccess, kPieces>(p, kGate);
+}
+
+template <class T>
+__global__ void act_and_mul_unaligned(const __grid_constant__ ActAndMulParams p) {
+  gate_pieces<T, sizeof(T), 1>(p, p.gate);
+}
+
+}  // namespace kjit::kernels
