@@ -25,7 +25,8 @@ __device__ __forceinline__ float activate(Gate gate, float x) {
   }
   constexpr float kRootOfTwoOverPi = 0.797884561F;
   const float inner = __fmul_rn(__fmaf_rn(__fmul_rn(__fmul_rn(x, 0.044715F), x), x, x), kRootOfTwoOverPi);
-  // This is (1 + tanh(inner)) / 2, without the cancellation where x is negative.
+  if (gate == Gate::kSglangGeluTanh) return __fmul_rn(x, __fmul_rn(__fadd_rn(fast_tanh(inner), 1.0F), 0.5F));
+  // The same, without the cancellation where x is negative.
   return __fmul_rn(x, sigmoid(__fmul_rn(inner, 2.0F)));
 }
 
@@ -52,7 +53,7 @@ __device__ __forceinline__ void gate_pieces(const ActAndMulParams& p, Gate gate)
   for (u32 step = 0; step < kPieces; ++step) {
     // Spare threads repeat the last piece's loads, which saves a branch before them.
     const u32 piece = min(first + step * kActivationBlock, p.pieces - 1);
-    const u32 row = piece / p.row_pieces;
+    const u32 row = p.per_row.quotient(piece);
     const i64 offset = i64{piece - row * p.row_pieces} * kBytes;
     sources[step] = p.x + row * p.x_stride + offset;
     targets[step] = p.out + row * p.out_stride + offset;

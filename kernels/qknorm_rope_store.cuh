@@ -9,51 +9,54 @@
 #include <kjit/qknorm_rope_store_params.h>
 
 #include <kjit/rope/head_group.cuh>
+#include <kjit/rope/quantize.cuh>
 
 namespace kjit::kernels {
 
-template <class Kv, class T, class Layout, int kHeads, bool kAligned>
-__device__ __forceinline__ void store_in_cache(const HeadGroup<T, Layout, kHeads, kAligned>& heads, char* row,
-                                               float scale) {
+template <class Kv, Arithmetic kArithmetic, class T, class Layout, class Steps, int kHeads, bool kAligned>
+__device__ __forceinline__ void store_in_cache(const HeadGroup<T, Layout, Steps, kHeads, kAligned>& heads,
+                                               const Cache& cache, i64 slot, float scale) {
 #pragma unroll
   for (int head = 0; head < kHeads; ++head) {
     if (!heads.has(head)) continue;
-    char* destination = row + u64{heads.number(head)} * Layout::kHeadDim * sizeof(Kv);
+    char* destination = cache.at(slot, heads.number(head) * Layout::kHeadDim * sizeof(Kv));
     if constexpr (sizeof(Kv) == sizeof(T)) {
       heads.store(heads[head], destination);
     } else {
-      Piece<Kv, Layout::kRun> quantized[Layout::kPieces];
+      Piece<Kv, Layout::kRun> pieces[Layout::kPieces];
 #pragma unroll
-      for (int piece = 0; piece < Layout::kPieces; ++piece) {
-        float values[2 * Layout::kRun];
-#pragma unroll
-        for (int index = 0; index < 2 * Layout::kRun; ++index)
-          values[index] = __fdiv_rn(heads[head][piece][index], scale);
-        quantized[piece] = Piece<Kv, Layout::kRun>::rounded(values);
-      }
-      heads.store(quantized, destination);
+      for (int piece = 0; piece < Layout::kPieces; ++piece)
+        pieces[piece] = quantized<Kv, kArithmetic>(heads[head][piece], scale);
+      heads.store(pieces, destination);
     }
   }
 }
 
-template <class T, class Kv, class Layout, Norm kNorm, int kHeads, bool kAligned>
+template <class T, class Kv, class Layout, Norm kNorm, Arithmetic kArithmetic, int kHeads, bool kAligned>
 __global__ void __launch_bounds__(kRopeBlock, kRopeMinBlocks<Layout>)
     qknorm_rope_store(const __grid_constant__ QknormRopeStoreParams p) {
   const RopeParams& rope = p.rope;
   const Task<Layout> task(rope, p.v.groups);
-  HeadGroup<T, Layout, kHeads, kAligned> heads(task, task.is_q ? rope.q : task.is_v ? p.v : rope.k);
+  HeadGroup<T, Layout, TextSteps<kNorm, kArithmetic>, kHeads, kAligned> heads(task, task.is_q   ? rope.q
+                                                                                    : task.is_v ? p.v
+                                                                                                : rope.k);
   const HeadCache& cache = task.is_v ? p.v_cache : p.k_cache;
   IndexRef position(rope.positions, task.exists ? task.token : 0);
-  IndexRef slot(p.slots.indices, task.exists ? task.token : 0);
-  heads.prefetch_heads();
+  IndexRef slot(p.slots.indices, task.token);
+  const bool has_slot = task.token < p.slots.count && !task.is_q;
+  const char* weight = task.is_q ? rope.q_weight : rope.k_weight;
+  heads.prefetch(weight);
+  if constexpr (kHeads == 1) {
+    position.prefetch();
+    if (has_slot) slot.prefetch();
+  }
 
   pdl_wait();
   pdl_trigger();
 
   position.request();
-  heads.load_heads();
-  slot.request();
-  if constexpr (kNorm != Norm::none) heads.load_weight(task.is_q ? rope.q_weight : rope.k_weight);
+  heads.load(weight);
+  if (has_slot) slot.request();
   float scale = cache.scale;
   if (sizeof(Kv) == 1 && cache.device_scale != nullptr)
     scale = __uint_as_float(load_global<4>(cache.device_scale).words[0]);
@@ -68,15 +71,15 @@ __global__ void __launch_bounds__(kRopeBlock, kRopeMinBlocks<Layout>)
     }
   }
 
-  heads.template transform<kNorm, false>(rope.eps, task.is_v);
+  heads.transform(rope.eps, task.is_v);
 
-  const bool stores = in_table && is_writable(p.slots, slot.value());
-  if (stores && !task.is_q) store_in_cache<Kv>(heads, cache.data + slot.value() * cache.stride, scale);
+  const bool stores = in_table && has_slot && is_writable(p.slots, slot.value());
+  if (stores) store_in_cache<Kv, kArithmetic>(heads, cache.rows, slot.value(), scale);
   if (in_table && !task.is_v) heads.store_in_place();
 
   if (stores || task.lane != 0 || task.group != 0) return;
   if (!in_table) position_assert_failed("qknorm_rope_store");
-  assert_padding(p.slots, slot.value(), "qknorm_rope_store");
+  if (has_slot) assert_padding(p.slots, slot.value(), "qknorm_rope_store");
 }
 
 }  // namespace kjit::kernels

@@ -4,10 +4,9 @@
 
 namespace kjit::kernels {
 
-/// A cache whose rows are a token's heads, end to end.
+/// A cache whose rows are a token's heads.
 struct HeadCache {
-  char* data;
-  i64 stride;
+  Cache rows;
   const float* device_scale;  ///< Null to use `scale`.
   float scale;                ///< Values are divided by it on their way to fp8.
 };

@@ -16,13 +16,13 @@ __global__ void store_cache(const __grid_constant__ StoreCacheParams p) {
   constexpr u32 kSizes = kRowBytes | kVRowBytes | kWidestAccess;
   constexpr int kUnit = kSizes & -kSizes;
   const u64 thread = u64{blockIdx.x} * blockDim.x + threadIdx.x;
-  copy_rows(kUnit, {p.k, p.v, kRowBytes, kVRowBytes}, p.slots, p.tokens, thread, "store_cache");
+  copy_rows(kUnit, {p.k, p.v, kRowBytes, kVRowBytes}, p.slots, thread, "store_cache");
 }
 
 template <u32 kRowBytes, u32 kVRowBytes>
 __global__ void store_cache_unaligned(const __grid_constant__ StoreCacheParams p) {
   const u64 thread = u64{blockIdx.x} * blockDim.x + threadIdx.x;
-  copy_rows(p.unit, {p.k, p.v, kRowBytes, kVRowBytes}, p.slots, p.tokens, thread, "store_cache");
+  copy_rows(p.unit, {p.k, p.v, kRowBytes, kVRowBytes}, p.slots, thread, "store_cache");
 }
 
 }  // namespace kjit::kernels

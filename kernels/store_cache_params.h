@@ -8,7 +8,6 @@ struct StoreCacheParams {
   RowCopy k;
   RowCopy v;
   Slots slots;
-  i64 tokens;
   int unit;  ///< Bytes per access: the widest that every row's address and size allow.
 };
 

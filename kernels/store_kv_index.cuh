@@ -16,7 +16,7 @@ __global__ void store_kv_index(const __grid_constant__ StoreKvIndexParams p) {
   const RowPair rows{is_index ? p.idx_k : p.k, is_index ? p.idx_v : p.v, is_index ? kHeadBytes : p.kv_bytes,
                      is_index ? p.idx_v_bytes : p.kv_bytes};
   const u64 thread = u64{is_index ? blockIdx.x : blockIdx.x - p.index_blocks} * blockDim.x + threadIdx.x;
-  copy_rows(kAligned ? kWidestAccess : p.unit, rows, p.slots, p.tokens, thread, "store_kv_index");
+  copy_rows(kAligned ? kWidestAccess : p.unit, rows, p.slots, thread, "store_kv_index");
 }
 
 }  // namespace kjit::kernels

@@ -10,7 +10,6 @@ struct StoreKvIndexParams {
   RowCopy idx_k;
   RowCopy idx_v;
   Slots slots;
-  i64 tokens;
   u32 kv_bytes;      ///< Of a K or V row.
   u32 idx_v_bytes;   ///< 0 without an index V head.
   u32 index_blocks;  ///< The first blocks, which copy the index heads.

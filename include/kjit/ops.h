@@ -14,13 +14,13 @@ extern "C" {
 
 typedef struct kjit_store_cache_args {
   size_t struct_size;
-  /* [tokens, width] or [tokens, heads, dim] of any dtype, with contiguous rows. */
+  /* [tokens, width] or [tokens, heads, dim] of any dtype, with contiguous rows. May be null. */
   const kjit_tensor* k;
   const kjit_tensor* v;
-  /* Like k, with a row for each slot. */
+  /* A row for each slot, or paged as [blocks, block_size, heads, dim] at any strides. May be null. */
   const kjit_tensor* k_cache;
   const kjit_tensor* v_cache;
-  /* int32 or int64 [tokens]. A slot out of range trips a device assert. */
+  /* int32 or int64: the slots of the first tokens. One out of range trips a device assert. */
   const kjit_tensor* indices;
   const kjit_slot_options* slots;
   /* If not 0, what k's rows must measure. */
@@ -41,8 +41,10 @@ KJIT_C_API kjit_status kjit_can_use_store_cache(kjit_runtime* runtime, int64_t r
 
 typedef struct kjit_store_kv_index_args {
   size_t struct_size;
+  /* May be null. */
   const kjit_tensor* k;
   const kjit_tensor* v;
+  /* May be null. */
   const kjit_tensor* k_cache;
   const kjit_tensor* v_cache;
   /* One head for each token. */
@@ -64,12 +66,49 @@ typedef struct kjit_store_kv_index_args {
 KJIT_C_API kjit_status kjit_store_kv_index(kjit_runtime* runtime, const kjit_store_kv_index_args* args,
                                            kjit_stream stream);
 
+typedef struct kjit_qknorm_args {
+  size_t struct_size;
+  /* fp16 or bf16 [tokens, heads, head_dim]. */
+  const kjit_tensor* q;
+  /* May be null. */
+  const kjit_tensor* k;
+  const kjit_tensor* q_weight;
+  /* May be null. */
+  const kjit_tensor* k_weight;
+  /* "rms", which null stands for, or "gemma" or "none". */
+  const char* norm;
+  /* 0 stands for 1e-06. */
+  double eps;
+  /* "kjit", which null stands for, or "sglang". */
+  const char* arithmetic;
+} kjit_qknorm_args;
+
+/* RMSNorm on each head of q and k, in place. */
+KJIT_C_API kjit_status kjit_qknorm(kjit_runtime* runtime, const kjit_qknorm_args* args, kjit_stream stream);
+
+typedef struct kjit_rope_args {
+  size_t struct_size;
+  /* fp16 or bf16 [tokens, heads, head_dim]. */
+  const kjit_tensor* q;
+  /* May be null. */
+  const kjit_tensor* k;
+  /* fp32 or q's dtype, [positions, rope_dim]: cosines, then sines. */
+  const kjit_tensor* cos_sin_cache;
+  const kjit_tensor* positions;
+  int64_t is_neox;
+} kjit_rope_args;
+
+/* RoPE on the first rope_dim elements of each head of q and k, in place. */
+KJIT_C_API kjit_status kjit_rope(kjit_runtime* runtime, const kjit_rope_args* args, kjit_stream stream);
+
 typedef struct kjit_qknorm_rope_args {
   size_t struct_size;
   /* fp16 or bf16 [tokens, heads, head_dim]. */
   const kjit_tensor* q;
+  /* May be null. */
   const kjit_tensor* k;
   const kjit_tensor* q_weight;
+  /* May be null. */
   const kjit_tensor* k_weight;
   /* fp32 or q's dtype, [positions, rope_dim]: cosines, then sines. */
   const kjit_tensor* cos_sin_cache;
@@ -83,6 +122,8 @@ typedef struct kjit_qknorm_rope_args {
   int32_t is_neox;
   /* Round each step to q's dtype, as separate ops would. */
   int32_t round_norm_before_rope;
+  /* "kjit", which null stands for, or "sglang". */
+  const char* arithmetic;
 } kjit_qknorm_rope_args;
 
 /* RMSNorm on each head of q and k, then RoPE on its first rope_dim elements, in place. */
@@ -91,7 +132,9 @@ KJIT_C_API kjit_status kjit_qknorm_rope(kjit_runtime* runtime, const kjit_qknorm
 typedef struct kjit_qknorm_rope_store_args {
   size_t struct_size;
   const kjit_tensor* q;
+  /* May be null. */
   const kjit_tensor* k;
+  /* May be null. */
   const kjit_tensor* v;
   /* May be null. */
   const kjit_tensor* q_weight;
@@ -99,8 +142,11 @@ typedef struct kjit_qknorm_rope_store_args {
   const kjit_tensor* k_weight;
   const kjit_tensor* cos_sin_cache;
   const kjit_tensor* positions;
+  /* May be null. */
   const kjit_tensor* k_cache;
+  /* May be null. */
   const kjit_tensor* v_cache;
+  /* May be null. */
   const kjit_tensor* indices;
   const kjit_slot_options* slots;
   /* "rms", which null stands for, or "gemma" or "none". */
@@ -120,6 +166,8 @@ typedef struct kjit_qknorm_rope_store_args {
   /* 0 stands for 1e-06. */
   float eps;
   int32_t is_neox;
+  /* "kjit", which null stands for, or "sglang". */
+  const char* arithmetic;
 } kjit_qknorm_rope_store_args;
 
 /* qknorm_rope, then store_cache of k and v, in one launch. */
@@ -140,6 +188,8 @@ typedef struct kjit_topk_args {
   int64_t page_size;
   /* Ascending positions, rather than any order. */
   int64_t sorted;
+  /* With PDL, the next kernel starts only as this one ends. */
+  int64_t trigger_at_exit;
 } kjit_topk_args;
 
 /* Selects exactly the k greatest of each row's first seq_lens[row] scores, for a k of 512 or 1024. */
@@ -165,10 +215,41 @@ typedef struct kjit_act_and_mul_args {
   const kjit_tensor* out;
   /* "silu", which null stands for, or "gelu" or "gelu_tanh". */
   const char* activation;
+  /* "kjit", which null stands for, or "sglang". */
+  const char* arithmetic;
 } kjit_act_and_mul_args;
 
 /* Sets out = activation(gate) * up, where gate and up are the two halves of a row of x. */
 KJIT_C_API kjit_status kjit_act_and_mul(kjit_runtime* runtime, const kjit_act_and_mul_args* args, kjit_stream stream);
+
+typedef struct kjit_rmsnorm_args {
+  size_t struct_size;
+  /* fp16 or bf16, [rows, width] or [tokens, heads, width]. */
+  const kjit_tensor* x;
+  const kjit_tensor* weight;
+  /* Shaped like x. It may be x. */
+  const kjit_tensor* out;
+  /* If given, x is added to it in place, and the sum is normalized. May be null. */
+  const kjit_tensor* residual;
+  /* "rms", which null stands for, or "gemma" or "none". */
+  const char* norm;
+  /* 0 stands for 1e-06. */
+  double eps;
+} kjit_rmsnorm_args;
+
+/* Sets out = x * rsqrt(mean(x * x) + eps) * weight, over the last dimension. */
+KJIT_C_API kjit_status kjit_rmsnorm(kjit_runtime* runtime, const kjit_rmsnorm_args* args, kjit_stream stream);
+
+typedef struct kjit_argmax_args {
+  size_t struct_size;
+  /* fp32, fp16 or bf16 [rows, width]. */
+  const kjit_tensor* logits;
+  /* int32 or int64 [rows]. */
+  const kjit_tensor* out;
+} kjit_argmax_args;
+
+/* The position of each row's greatest value, and the lowest among equals. NaN is passed over. */
+KJIT_C_API kjit_status kjit_argmax(kjit_runtime* runtime, const kjit_argmax_args* args, kjit_stream stream);
 
 #ifdef __cplusplus
 }

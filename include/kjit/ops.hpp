@@ -3,10 +3,14 @@
 // Every built-in op. Written by tools/generate from the declarations in runtime/ops.
 
 #include "kjit/ops/act_and_mul.hpp"
+#include "kjit/ops/argmax.hpp"
 #include "kjit/ops/options.hpp"
+#include "kjit/ops/qknorm.hpp"
 #include "kjit/ops/qknorm_rope.hpp"
 #include "kjit/ops/qknorm_rope_store.hpp"
 #include "kjit/ops/registry.hpp"
+#include "kjit/ops/rmsnorm.hpp"
+#include "kjit/ops/rope.hpp"
 #include "kjit/ops/slots.hpp"
 #include "kjit/ops/store_cache.hpp"
 #include "kjit/ops/store_kv_index.hpp"

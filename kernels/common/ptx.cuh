@@ -188,6 +188,13 @@ __device__ inline float fast_reciprocal(float value) {
   return result;
 }
 
+/// To about 11 bits.
+__device__ inline float fast_tanh(float value) {
+  float result;
+  asm("tanh.approx.f32 %0, %1;" : "=f"(result) : "f"(value));
+  return result;
+}
+
 // Conversions round to nearest, ties to even. Of a packed pair, `low` is at the lower address.
 
 __device__ inline float fp16_to_float(u16 bits) {

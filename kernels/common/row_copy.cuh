@@ -1,6 +1,7 @@
 #pragma once
 
 #include <kjit/common/slots.cuh>
+#include <kjit/common/unit.cuh>
 
 namespace kjit::kernels {
 
@@ -12,47 +13,16 @@ struct RowPair {
   u32 second_bytes;
 };
 
-/// Up to 16 bytes in registers. Where their number is a constant, each call is one instruction.
-class Unit {
- public:
-  __device__ __forceinline__ void load(const char* address, int size) {
-    if (size == 16) return load_as<16>(address);
-    if (size == 8) return load_as<8>(address);
-    if (size == 4) return load_as<4>(address);
-    if (size == 2) return load_as<2>(address);
-    load_as<1>(address);
-  }
-
-  __device__ __forceinline__ void store(char* address, int size) const {
-    const auto& [words] = bits_;
-    if (size == 16) return store_global(address, bits_);
-    if (size == 8) return store_global(address, Bytes<8>{words[0], words[1]});
-    if (size == 4) return store_global(address, Bytes<4>{words[0]});
-    if (size == 2) return store_global(address, Bytes<2>{static_cast<u16>(words[0])});
-    store_global(address, Bytes<1>{static_cast<u8>(words[0])});
-  }
-
- private:
-  template <int kSize>
-  __device__ void load_as(const char* address) {
-    const Bytes<kSize> loaded = load_global<kSize>(address);
-#pragma unroll
-    for (int word = 0; word * 4 < kSize; ++word) bits_.words[word] = loaded.words[word];
-  }
-
-  Bytes<16> bits_{};
-};
-
 /// The whole life of a thread that copies `unit` bytes of both rows. Threads are numbered flat over the batch.
 ///
 /// A small batch is pure latency. So the slot and both rows are prefetched before the PDL wait and requested together
 /// after it: the kernel waits for memory once, and then only for L2.
-__device__ __forceinline__ void copy_rows(int unit, const RowPair& rows, const Slots& slots, i64 tokens, u64 thread,
+__device__ __forceinline__ void copy_rows(int unit, const RowPair& rows, const Slots& slots, u64 thread,
                                           const char* op) {
   const u32 threads_per_token = max(rows.first_bytes, rows.second_bytes) / unit;
   const i64 token = static_cast<i64>(thread / threads_per_token);
   const u32 offset = static_cast<u32>(thread % threads_per_token) * unit;
-  if (token >= tokens) return;
+  if (token >= slots.count) return;
   const bool in_first = offset < rows.first_bytes;
   const bool in_second = offset < rows.second_bytes;
   const char* first_source = rows.first.source + token * rows.first.source_stride;
@@ -73,8 +43,8 @@ __device__ __forceinline__ void copy_rows(int unit, const RowPair& rows, const S
 
   const i64 slot = index.value();
   if (is_writable(slots, slot)) {
-    if (in_first) first.store(rows.first.cache + slot * rows.first.cache_stride + offset, unit);
-    if (in_second) second.store(rows.second.cache + slot * rows.second.cache_stride + offset, unit);
+    if (in_first) first.store(rows.first.cache.at(slot, offset), unit);
+    if (in_second) second.store(rows.second.cache.at(slot, offset), unit);
   } else if (offset == 0) {
     assert_padding(slots, slot, op);
   }

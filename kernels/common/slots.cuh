@@ -35,6 +35,12 @@ class IndexRef {
   u32 high_ = 0;
 };
 
+__device__ inline void store_index(const IndexOutput& list, i64 element, i64 value) {
+  char* address = list.data + element * list.stride;
+  store_global(address, Bytes<4>{static_cast<u32>(value)});
+  if (list.is_wide) store_global(address + 4, Bytes<4>{static_cast<u32>(value >> 32)});
+}
+
 __device__ inline bool is_writable(const Slots& slots, i64 slot) {
   return static_cast<u64>(slot) < static_cast<u64>(slots.limit) && slot != slots.reserved;
 }

@@ -7,11 +7,9 @@
 
 #include <kjit/common/slots.cuh>
 #include <kjit/rope/layout.cuh>
+#include <kjit/rope/steps.cuh>
 
 namespace kjit::kernels {
-
-// NOLINTNEXTLINE(readability-identifier-naming): these are the words of the `norm` parameter.
-enum class Norm : u8 { rms, gemma, none };
 
 /// Gives ptxas 64 registers for the usual one piece per lane. Left to itself it aims at 32, and gets there by issuing
 /// loads late.
@@ -26,8 +24,8 @@ struct Task {
     const u32 flat = blockIdx.x * kGroupsPerBlock + threadIdx.x / Layout::kLanes;
     const u32 groups_per_token = p.q.groups + p.k.groups + v_groups;
     lane = threadIdx.x % Layout::kLanes;
-    token = flat / groups_per_token;
-    group = flat % groups_per_token;
+    token = p.per_token.quotient(flat);
+    group = flat - token * groups_per_token;
     is_q = group < p.q.groups;
     is_v = v_groups > 0 && group >= p.q.groups + p.k.groups;
     group -= is_q ? 0 : is_v ? p.q.groups + p.k.groups : p.q.groups;
@@ -42,10 +40,14 @@ struct Task {
   bool exists;  ///< The last block's spare lanes stay, to take part in the shuffles.
 };
 
-template <class T, class Layout, int kHeads, bool kAligned>
+template <class T, class Layout, class Steps, int kHeads, bool kAligned>
 class HeadGroup {
   static constexpr int kRun = Layout::kRun;
   static constexpr int kPieces = Layout::kPieces;
+  static constexpr bool kNormalizes = Steps::kNorm != Norm::none;
+  /// SGLang's chains must each lie within a lane. Where this layout would split them, the head is also loaded in order.
+  static constexpr bool kLoadsTwice = Steps::kSumsAsSglang && !Layout::kIsInOrder &&
+                                      !(Layout::kIsInHalves && kSglangChain<Steps, Layout::kHeadDim> <= kRun);
   using Place = Layout::Place;
 
  public:
@@ -63,22 +65,29 @@ class HeadGroup {
   __device__ u32 number(int head) const { return first_ + head; }
   __device__ const Head& operator[](int head) const { return heads_[head]; }
 
-  __device__ void prefetch_heads() const {
+  /// In a server a small batch finds the weight cold. A large one shares it.
+  __device__ void prefetch(const char* weight) const {
     const u32 offset = lane_ * kWidestAccess;
+    if (offset >= Layout::kHeadDim * sizeof(T)) return;
+    if (kNormalizes && kHeads == 1) prefetch_l2(weight + offset);
 #pragma unroll
     for (int head = 0; head < kHeads; ++head) {
-      if (has(head) && offset < Layout::kHeadDim * sizeof(T)) prefetch_l2(data_ + head * stride_ + offset);
+      if (has(head)) prefetch_l2(data_ + head * stride_ + offset);
     }
   }
 
-  __device__ void load_heads() {
+  __device__ void load(const char* weight) {
 #pragma unroll
     for (int head = 0; head < kHeads; ++head) {
-      if (has(head)) load(heads_[head], data_ + head * stride_);
+      if (!has(head)) continue;
+      load(heads_[head], data_ + head * stride_);
+      if constexpr (kLoadsTwice) {
+        const char* neighbours = data_ + head * stride_ + lane_ * kWidestAccess;
+        in_order_[head].template load<kAligned ? kWidestAccess : sizeof(T)>(neighbours, neighbours + kWidestAccess / 2);
+      }
     }
+    if constexpr (kNormalizes) load(weight_, weight);
   }
-
-  __device__ void load_weight(const char* weight) { load(weight_, weight); }
 
   template <class Table>
   __device__ void load_angles(const char* row) {
@@ -93,23 +102,21 @@ class HeadGroup {
   }
 
   /// Normalizes and rotates the heads, or with `keep` leaves them as they are. Every lane of the warp must call it.
-  template <Norm kNorm, bool kRoundFirst>
   __device__ void transform(float eps, bool keep = false) {
     // Keeps ptxas from putting the norm ahead of the loads of the angles, whose latency it is there to fill.
     __syncwarp();
     float scales[kHeads];
 #pragma unroll
     for (int head = 0; head < kHeads; ++head)
-      scales[head] = kNorm == Norm::none ? 1.0F : inverse_rms(heads_[head], eps);
+      scales[head] = kNormalizes ? rsqrtf(__fmaf_rn(squares_of(head), 1.0F / Layout::kHeadDim, eps)) : 1.0F;
     if (keep) return;
 #pragma unroll
     for (int head = 0; head < kHeads; ++head) {
 #pragma unroll
       for (int piece = 0; piece < kPieces; ++piece) {
         float values[2 * kRun];
-        normalize<kNorm, kRoundFirst>(heads_[head][piece], weight_[piece], scales[head], values);
-        if (Place(lane_, piece).rotates() || Layout::kPairs * 2 == Layout::kHeadDim)
-          rotate<kRoundFirst>(angles_[piece], values);
+        normalize(heads_[head][piece], weight_[piece], scales[head], values);
+        if (Place(lane_, piece).rotates() || Layout::kPairs * 2 == Layout::kHeadDim) rotate(angles_[piece], values);
         heads_[head][piece] = Piece<T, kRun>::rounded(values);
       }
     }
@@ -139,7 +146,17 @@ class HeadGroup {
     }
   }
 
-  __device__ static float inverse_rms(const Head& pieces, float eps) {
+  __device__ float squares_of(int head) const {
+    if constexpr (kLoadsTwice) {
+      return squares_as_sglang<Steps, Layout::kLanes, false>(in_order_[head]);
+    } else if constexpr (Steps::kSumsAsSglang) {
+      return squares_as_sglang<Steps, Layout::kLanes, Layout::kIsInHalves>(heads_[head][0]);
+    } else {
+      return squares_by_lane(heads_[head]);
+    }
+  }
+
+  __device__ static float squares_by_lane(const Head& pieces) {
     float sum = 0.0F;
 #pragma unroll
     for (int piece = 0; piece < kPieces; ++piece) {
@@ -150,24 +167,31 @@ class HeadGroup {
     for (int distance = Layout::kLanes / 2; distance > 0; distance /= 2) {
       sum = __fadd_rn(sum, __shfl_xor_sync(kAllLanes, sum, distance));
     }
-    return rsqrtf(__fmaf_rn(sum, 1.0F / Layout::kHeadDim, eps));
+    return sum;
   }
 
-  template <Norm kNorm, bool kRound>
   __device__ static void normalize(const Piece<T, kRun>& piece, const Piece<T, kRun>& weight, float scale,
                                    float (&values)[2 * kRun]) {
 #pragma unroll
     for (int index = 0; index < 2 * kRun; ++index) {
-      const float gain = kNorm == Norm::gemma ? __fadd_rn(1.0F, weight[index]) : weight[index];
-      values[index] = kNorm == Norm::none ? piece[index] : __fmul_rn(__fmul_rn(piece[index], scale), gain);
-      if constexpr (kRound) values[index] = T(values[index]);
+      const float x = piece[index];
+      const float gain = Steps::kNorm == Norm::gemma ? __fadd_rn(1.0F, weight[index]) : weight[index];
+      values[index] = !kNormalizes         ? x
+                      : Steps::kScalesGain ? __fmul_rn(x, __fmul_rn(scale, gain))
+                                           : __fmul_rn(__fmul_rn(x, scale), gain);
+    }
+    if constexpr (Steps::kRoundsNorm) {
+      const auto rounded = Piece<T, kRun>::rounded(values);
+#pragma unroll
+      for (int index = 0; index < 2 * kRun; ++index) values[index] = rounded[index];
     }
   }
 
-  template <bool kRound>
   __device__ static void rotate(const float (&angles)[2 * kRun], float (&values)[2 * kRun]) {
     const auto add_products = [](float a, float b, float c, float d) {
-      return kRound ? __fadd_rn(T(__fmul_rn(a, b)), T(__fmul_rn(c, d))) : __fmaf_rn(a, b, __fmul_rn(c, d));
+      if (Steps::kProducts == Products::kFused) return __fmaf_rn(a, b, __fmul_rn(c, d));
+      if (Steps::kProducts == Products::kRoundedToFloat) return __fadd_rn(__fmul_rn(a, b), __fmul_rn(c, d));
+      return __fadd_rn(T(__fmul_rn(a, b)), T(__fmul_rn(c, d)));
     };
 #pragma unroll
     for (int pair = 0; pair < kRun; ++pair) {
@@ -186,6 +210,7 @@ class HeadGroup {
   i64 stride_;
   char* data_;
   Head heads_[kHeads];
+  Piece<T, 4> in_order_[kHeads];
   Head weight_;
   float angles_[kPieces][2 * kRun] = {};
 };

@@ -22,6 +22,10 @@ struct HeadLayout {
   static constexpr u32 kHeadPieces = kHeadDim / (2 * kRun);
   static constexpr int kPieces = (kHeadPieces + kLanes - 1) / kLanes;  ///< Of one lane.
 
+  /// Whether each lane holds 8 neighbours, or else 4 from each half of the head.
+  static constexpr bool kIsInOrder = kRun == 4 && !kIsNeox;
+  static constexpr bool kIsInHalves = kRun == 4 && kIsNeox && kRopeDimension == kHeadDim;
+
   /// The members of a piece's pair.
   static constexpr int first_of(int pair) { return kIsNeox ? pair : 2 * pair; }
   static constexpr int second_of(int pair) { return kIsNeox ? kRun + pair : 2 * pair + 1; }
@@ -32,7 +36,7 @@ struct HeadLayout {
     __device__ Place(u32 lane, int piece) : index_(lane + piece * kLanes) {}
 
     __device__ bool exists() const { return kHeadPieces % kLanes == 0 || index_ < kHeadPieces; }
-    __device__ bool rotates() const { return kRopeDimension == kHeadDim ? exists() : index_ * kRun < kPairs; }
+    __device__ bool rotates() const { return kRopeDimension == kHeadDim ? exists() : index_ * kRun + 1 <= kPairs; }
 
     template <bool kAligned, class T>
     __device__ void load(Piece<T, kRun>& piece, const char* head) const {

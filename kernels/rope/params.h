@@ -37,6 +37,7 @@ struct RopeParams {
   i64 table_stride;
   i64 table_rows;
   IndexList positions;
+  Divisor per_token;  ///< By a token's lane groups.
   u32 tokens;
   float eps;
 };

@@ -101,14 +101,12 @@ __device__ __forceinline__ void write_picks(const TopkParams& p, u32 row, u32 le
 __device__ __forceinline__ void finish(const TopkParams& p, u32 row, u32 length, u32 k, const Team& team,
                                        SelectShared& shared) {
   team.sync();
-  u32 taken = shared.taken;
-  if (!team.is_solo()) {
-    // A block's shared memory goes when it exits, so the others stay until the leader has read theirs.
-    if (team.is_leader()) taken = gather_picks(team, shared);
-    cluster_arrive_relaxed();
-  }
-  if (team.is_leader()) write_picks(p, row, length, k, taken, shared);
-  if (!team.is_solo()) cluster_wait();
+  if (team.is_leader())
+    return write_picks(p, row, length, k, team.is_solo() ? shared.taken : gather_picks(team, shared), shared);
+  // A block's shared memory goes when it exits, so the others stay while the leader reads theirs. The leader never
+  // arrives: the barrier opens when it has exited, and all its reads with it.
+  cluster_arrive_relaxed();
+  cluster_wait();
 }
 
 }  // namespace kjit::kernels

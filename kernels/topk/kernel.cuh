@@ -45,7 +45,7 @@ __global__ void __launch_bounds__(kMaxTopkBlock) topk(const __grid_constant__ To
   __syncthreads();
 
   pdl_wait();
-  pdl_trigger();
+  if (!p.trigger_at_exit) pdl_trigger();
 
   stated_length.request();
   const u32 solo_length = p.plan != nullptr && cluster_size() > 1 ? load_global<4>(p.plan).words[0] : kMaxSoloRow;

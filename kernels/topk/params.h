@@ -68,6 +68,7 @@ struct TopkParams {
   u32 rows;
   u32 resident_rows;  ///< How many the GPU works on at once.
   bool sorted;
+  bool trigger_at_exit;
 };
 
 struct TopkPlanParams {

@@ -84,14 +84,6 @@ class Reader {
 
 }  // namespace
 
-const ops::Function& function_named(std::string_view name) {
-  for (const ops::Op& op : ops::all_ops()) {
-    const auto found = std::ranges::find(op.functions, name, &ops::Function::name);
-    if (found != op.functions.end()) return *found;
-  }
-  throw std::logic_error("no op declares " + std::string(name));
-}
-
 void run(const ops::Function& function, kjit_runtime* runtime, std::initializer_list<Member> members, Stream stream) {
   ops::Arguments arguments(function);
   Reader(function, members).fill(arguments);

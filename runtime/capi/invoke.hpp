@@ -15,7 +15,7 @@ namespace kjit::capi {
 /// A member of a C struct of arguments. A zero or a null stands for the default.
 using Member = std::variant<const kjit_tensor*, std::int64_t, double, const char*, const kjit_slot_options*>;
 
-const ops::Function& function_named(std::string_view name);
+using ops::function_named;
 
 /// The members are in the order of the function's fields. A scale has two: its tensor, then its number.
 void run(const ops::Function& function, kjit_runtime* runtime, std::initializer_list<Member> members, Stream stream);

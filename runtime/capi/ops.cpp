@@ -33,13 +33,30 @@ kjit_status kjit_store_kv_index(kjit_runtime* runtime, const kjit_store_kv_index
   });
 }
 
+kjit_status kjit_qknorm(kjit_runtime* runtime, const kjit_qknorm_args* args, kjit_stream stream) {
+  return guarded([&] {
+    static const auto& function = function_named("qknorm");
+    const auto given = current_version(args, "args");
+    run(function, runtime, {given.q, given.k, given.q_weight, given.k_weight, given.norm, given.eps, given.arithmetic},
+        stream);
+  });
+}
+
+kjit_status kjit_rope(kjit_runtime* runtime, const kjit_rope_args* args, kjit_stream stream) {
+  return guarded([&] {
+    static const auto& function = function_named("rope");
+    const auto given = current_version(args, "args");
+    run(function, runtime, {given.q, given.k, given.cos_sin_cache, given.positions, given.is_neox}, stream);
+  });
+}
+
 kjit_status kjit_qknorm_rope(kjit_runtime* runtime, const kjit_qknorm_rope_args* args, kjit_stream stream) {
   return guarded([&] {
     static const auto& function = function_named("qknorm_rope");
     const auto given = current_version(args, "args");
     run(function, runtime,
         {given.q, given.k, given.q_weight, given.k_weight, given.cos_sin_cache, given.positions, given.is_neox,
-         given.eps, given.round_norm_before_rope, given.head_dim, given.rope_dim},
+         given.eps, given.round_norm_before_rope, given.head_dim, given.rope_dim, given.arithmetic},
         stream);
   });
 }
@@ -69,7 +86,8 @@ kjit_status kjit_qknorm_rope_store(kjit_runtime* runtime, const kjit_qknorm_rope
          given.v_scale,
          given.slots,
          given.head_dim,
-         given.rope_dim},
+         given.rope_dim,
+         given.arithmetic},
         stream);
   });
 }
@@ -80,7 +98,7 @@ kjit_status kjit_topk_v1(kjit_runtime* runtime, const kjit_topk_args* args, kjit
     const auto given = current_version(args, "args");
     run(function, runtime,
         {given.scores, given.seq_lens, given.page_tables, given.out_page_indices, given.page_size,
-         given.out_raw_indices, given.sorted},
+         given.out_raw_indices, given.sorted, given.trigger_at_exit},
         stream);
   });
 }
@@ -92,7 +110,7 @@ kjit_status kjit_topk_v2(kjit_runtime* runtime, const kjit_topk_args* args, cons
     const auto given = current_version(args, "args");
     run(function, runtime,
         {given.scores, given.seq_lens, given.page_tables, given.out_page_indices, given.page_size,
-         given.out_raw_indices, given.sorted, plan},
+         given.out_raw_indices, given.sorted, plan, given.trigger_at_exit},
         stream);
   });
 }
@@ -116,6 +134,22 @@ kjit_status kjit_act_and_mul(kjit_runtime* runtime, const kjit_act_and_mul_args*
   return guarded([&] {
     static const auto& function = function_named("act_and_mul");
     const auto given = current_version(args, "args");
-    run(function, runtime, {given.x, given.out, given.activation}, stream);
+    run(function, runtime, {given.x, given.out, given.activation, given.arithmetic}, stream);
+  });
+}
+
+kjit_status kjit_rmsnorm(kjit_runtime* runtime, const kjit_rmsnorm_args* args, kjit_stream stream) {
+  return guarded([&] {
+    static const auto& function = function_named("rmsnorm");
+    const auto given = current_version(args, "args");
+    run(function, runtime, {given.x, given.weight, given.out, given.residual, given.norm, given.eps}, stream);
+  });
+}
+
+kjit_status kjit_argmax(kjit_runtime* runtime, const kjit_argmax_args* args, kjit_stream stream) {
+  return guarded([&] {
+    static const auto& function = function_named("argmax");
+    const auto given = current_version(args, "args");
+    run(function, runtime, {given.logits, given.out}, stream);
   });
 }

@@ -11,7 +11,7 @@ constexpr std::array<std::string_view, 3> kWords<Activation>{"silu", "gelu", "ge
 namespace {
 
 /// In the order of kernels::Gate.
-constexpr std::array kGates{"kSilu", "kGelu", "kGeluTanh"};
+constexpr std::array kGates{"kSilu", "kGelu", "kGeluTanh", "kSglangGeluTanh"};
 
 /// Pieces are numbered in 32 bits.
 constexpr std::int64_t kMaxPieces = INT32_MAX;
@@ -32,8 +32,9 @@ std::vector<std::string> entries() {
   return names;
 }
 
-void plan(const Model& model, Needs& needs) {
-  if (model.dtype) needs.add(text("dtype={}", name_of(model.dtype->value)), {model.dtype->from});
+kernels::Gate gate_of(const ActAndMulArgs& args) {
+  const bool approximates = args.activation == Activation::kGeluTanh && args.arithmetic == Arithmetic::kSglang;
+  return approximates ? kernels::Gate::kSglangGeluTanh : static_cast<kernels::Gate>(args.activation);
 }
 
 }  // namespace
@@ -42,7 +43,7 @@ const Template& act_and_mul_template() {
   static const Template* const kTemplate = immortal({
       .name = "act_and_mul",
       .entries = entries(),
-      .params = {dtype("dtype").one_of({fp16, bf16}).defaults_to(bf16)},
+      .params = {half_dtype()},
       .summary = "SiLU, GELU or tanh GELU of a row's first half, times its second",
       .common = {"dtype=bf16,fp16"},
   });
@@ -61,6 +62,7 @@ void act_and_mul(Runtime& runtime, const ActAndMulArgs& args, Stream stream) {
   Extent width{args.x.shape[1] / 2, "half of x"};
   match("out", args.out).shape({tokens, width}).dtype_of("x", args.x).dense_last().writable();
   if (word_of(args.activation) == kUnknownWord) match.fail("activation is not one of Activation's values");
+  if (word_of(args.arithmetic) == kUnknownWord) match.fail("arithmetic is not one of Arithmetic's values");
   if (args.out.empty()) return;
 
   Alignment alignment;
@@ -77,9 +79,10 @@ void act_and_mul(Runtime& runtime, const ActAndMulArgs& args, Stream stream) {
                                         .out = static_cast<char*>(args.out.data),
                                         .x_stride = args.x.stride_bytes(0),
                                         .out_stride = args.out.stride_bytes(0),
+                                        .per_row = kernels::Divisor::of(static_cast<u32>(row_pieces)),
                                         .row_pieces = static_cast<u32>(row_pieces),
                                         .pieces = static_cast<u32>(tokens.size * row_pieces),
-                                        .gate = static_cast<kernels::Gate>(args.activation)};
+                                        .gate = gate_of(args)};
 
   const Kernel kernel = runtime.kernel(act_and_mul_template()(args.x.dtype), match.device());
   const bool is_large = is_aligned && params.pieces > kOneWavePieces * kernel.gpu().multiprocessors;
@@ -98,10 +101,10 @@ Op act_and_mul_op() {
       {in<&A::x>("x", "fp16 or bf16 `[tokens, 2 * width]`."),
        out<&A::out>("out", "`[tokens, width]`. It may be either half of x.")
            .or_new("(*x.shape[:-1], x.shape[-1] // 2)"),
-       in<&A::activation>("activation")});
+       in<&A::activation>("activation"), in<&A::arithmetic>("arithmetic", kArithmeticDoc)});
   const Function can_use = query<ActAndMulKey, can_use_act_and_mul>(
       "can_use_act_and_mul", "Whether `act_and_mul` takes this dtype.", {in<&ActAndMulKey::dtype>("dtype")});
-  return {act_and_mul_template, {apply, can_use}, plan};
+  return {act_and_mul_template, {apply, can_use}, plan_dtype};
 }
 
 }  // namespace kjit::ops

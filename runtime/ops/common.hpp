@@ -3,6 +3,7 @@
 // What the ops' host code shares.
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <initializer_list>
 #include <string>
@@ -18,10 +19,19 @@ namespace kjit::ops {
 
 /// A built-in's template. It is never destroyed, so a thread may still be using it while the process exits.
 inline const Template* immortal(Declaration declaration) {
-  declaration.source = "#include <kjit/" + declaration.name + ".cuh>\n";
-  declaration.params.push_back(pdl());
+  if (declaration.source.empty()) declaration.source = "#include <kjit/" + declaration.name + ".cuh>\n";
+  if (std::ranges::count(declaration.params, "pdl", &Param::name) == 0) declaration.params.push_back(pdl());
   declaration.min_target = {80};
   return new Template(std::move(declaration));
+}
+
+inline Param half_dtype() { return dtype("dtype").one_of({fp16, bf16}).defaults_to(bf16); }
+
+inline constexpr const char* kArithmeticDoc = R"("sglang" gives the bits of SGLang's kernels.)";
+
+/// For a kernel that every model uses, and whose key is the dtype alone.
+inline void plan_dtype(const Model& model, Needs& needs) {
+  needs.add(text("dtype={}", name_of(model.dtype.value)), {model.dtype.from});
 }
 
 constexpr std::int64_t ceil_div(std::int64_t count, std::int64_t step) { return (count + step - 1) / step; }
@@ -30,11 +40,6 @@ constexpr std::int64_t ceil_div(std::int64_t count, std::int64_t step) { return 
 class Alignment {
  public:
   void add(std::int64_t bytes) { bits_ |= static_cast<std::uint64_t>(bytes); }
-
-  void add(const kernels::RowCopy& copy) {
-    add(reinterpret_cast<std::intptr_t>(copy.source) | reinterpret_cast<std::intptr_t>(copy.cache));
-    add(copy.source_stride | copy.cache_stride);
-  }
 
   /// Its start, and its strides other than the innermost.
   void add(const Tensor& tensor) {
@@ -59,19 +64,18 @@ class Alignment {
           .is_wide = tensor.dtype == int64};
 }
 
-/// Checks the slots and their bound against the row counts of the caches that they address.
-[[gnu::always_inline]] inline kernels::Slots slots_of(Matcher& match, const Tensor& indices, Extent& tokens,
-                                                      const SlotOptions& options,
-                                                      std::initializer_list<std::int64_t> cache_rows) {
-  const std::int64_t rows = std::min(cache_rows);
-  if (options.size_limit > rows) {
-    match.fail("size_limit is " + std::to_string(options.size_limit) + ", expected at most the caches' " +
-               std::to_string(rows) + " rows");
-  }
-  return {.indices = index_list(match, "indices", indices, tokens),
-          .limit = options.size_limit > 0 ? options.size_limit : rows,
-          .reserved = options.reserved_skip_index,
-          .skip_negative = options.skip_negative};
+inline kernels::IndexOutput index_output(Matcher& match, const char* name, const Tensor& tensor, Extent& count) {
+  const kernels::IndexList list = index_list(match, name, tensor, count);
+  match(name, tensor).writable();
+  return {static_cast<char*>(tensor.data), list.stride, list.is_wide};
+}
+
+/// Whether a tensor that may be left out is.
+inline bool is_absent(const Tensor& tensor) { return tensor.rank == 0 && tensor.data == nullptr; }
+
+inline float checked_eps(const Matcher& match, float eps) {
+  if (!std::isfinite(eps) || eps < 0) match.fail(text("eps is {}, expected a finite number that is not negative", eps));
+  return eps;
 }
 
 /// For a size that the caller may state although the tensors tell it. 0 states nothing.

@@ -6,8 +6,14 @@
 #define KJIT_FOR_EACH_OP(EACH) \
   EACH(store_cache)            \
   EACH(store_kv_index)         \
+  EACH(qknorm)                 \
+  EACH(rope)                   \
   EACH(qknorm_rope)            \
   EACH(qknorm_rope_store)      \
   EACH(topk_v1)                \
   EACH(topk_v2)                \
-  EACH(act_and_mul)
+  EACH(act_and_mul)            \
+  EACH(rmsnorm)                \
+  EACH(argmax)                 \
+  EACH(clamp_position)         \
+  EACH(copy_fields)

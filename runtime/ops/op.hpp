@@ -3,11 +3,14 @@
 // An op's one declaration. The C and Python bindings, the planner and `kjit list` read it at run time, and
 // tools/generate writes from it all that has to be text.
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <stdexcept>
+#include <string>
 #include <string_view>
 #include <type_traits>
 #include <variant>
@@ -138,5 +141,13 @@ KJIT_FOR_EACH_OP(KJIT_DECLARE_OP)
 
 /// Exported for kjit's own extension and command, and no part of the API. They live as long as the process.
 KJIT_API std::span<const Op> all_ops();
+
+inline const Function& function_named(std::string_view name) {
+  for (const Op& op : all_ops()) {
+    const auto found = std::ranges::find(op.functions, name, &Function::name);
+    if (found != op.functions.end()) return *found;
+  }
+  throw std::logic_error("no op declares " + std::string(name));
+}
 
 }  // namespace kjit::ops

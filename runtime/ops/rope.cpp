@@ -1,95 +1,71 @@
-#include "ops/rope.hpp"
+#include "kjit/ops/rope.hpp"
+
+#include "ops/heads.hpp"
 
 namespace kjit::ops {
 namespace {
 
-enum Entry : std::uint8_t { kOneHead, kBatch, kUnaligned };
+Spec spec_of(const RopeKey& key) { return rope_template()(key.rope_dim, key.is_neox, key.dtype, key.cache_dtype); }
 
-constexpr std::int64_t kMaxHeadDim = 512;
-
-/// Lane groups are numbered in 32 bits.
-constexpr std::int64_t kMaxHeads = INT32_MAX;
-
-/// Up to this many threads for each multiprocessor, a call is one short wave, and one head for each lane group ends it
-/// soonest. Past it, sharing the weights and angles between heads saves more than the longer chain costs.
-constexpr std::int64_t kOneHeadThreads = 1024;
+void plan(const Model& model, Needs& needs) {
+  for (const Layers& layers : model.attention) {
+    if (!layers.rotates()) continue;
+    needs.add(text("rope_dim={} is_neox={} dtype={}", layers.rope_dim.value, layers.is_neox.value,
+                   name_of(model.dtype.value)),
+              {layers.rope_dim.from, layers.is_neox.from, model.dtype.from});
+  }
+}
 
 }  // namespace
 
-std::vector<Param> rope_params(std::initializer_list<Param> own) {
-  std::vector<Param> params{integer("head_dim").multiple_of(8).range(8, kMaxHeadDim),
-                            integer("rope_dim").multiple_of(2).range(2, kMaxHeadDim).defaults_like("head_dim"),
-                            boolean("is_neox").defaults_to(true),
-                            dtype("dtype").one_of({fp16, bf16}).defaults_to(bf16)};
-  params.insert(params.end(), own);
-  return params;
+/// To the kernel, a head is its rotated part alone.
+const Template& rope_template() {
+  static const Template* const kTemplate = immortal({
+      .name = "rope",
+      .source = "#include <kjit/qknorm_rope.cuh>\n",
+      .entries = head_entries("qknorm_rope",
+                              "{dtype}, {cache_dtype}, kjit::kernels::HeadLayout<{rope_dim}, {rope_dim}, {is_neox}>, " +
+                                  text_steps("none", "kjit")),
+      .params = {rope_dim_param(), boolean("is_neox").defaults_to(true), half_dtype(), table_dtype_param()},
+      .rules = {table_suits_heads()},
+      .summary = "RoPE, in place on q and k",
+      .common = {"rope_dim=64,128", "rope_dim=64 is_neox=false"},
+  });
+  return *kTemplate;
 }
 
-Rule rope_fits_head() {
-  return {"{rope_dim} exceeds {head_dim}", [](const Spec& spec) { return spec["rope_dim"] > spec["head_dim"]; }};
+Support can_use_rope(Runtime& runtime, const RopeKey& key, std::optional<Target> target) {
+  return runtime.can_use(spec_of(key), target);
 }
 
-std::vector<std::string> rope_entries(const std::string& kernel, const std::string& arguments) {
-  const std::string start = "kjit::kernels::" + kernel + "<" + arguments;
-  return {start + ", 1, true>", start + ", kjit::kernels::kBatchHeads, true>", start + ", 1, false>"};
-}
-
-std::string rope_assignments(const Layers& layers, DType dtype) {
-  return text("head_dim={} rope_dim={} is_neox={} dtype={}", layers.head_dim.value, layers.rope_dim.value,
-              layers.is_neox.value, name_of(dtype));
-}
-
-kernels::Heads RopeCall::heads(const char* name, const Tensor& tensor, Extent& count, bool is_written) {
-  const Match matched = (*match_)(name, tensor);
-  matched.shape({tokens_, count, head_dim_}).dtype_of("q", *q_).dense_last();
-  if (is_written) matched.writable();
-  if (tokens_.size > kMaxHeads || count.size > kMaxHeads || tokens_.size * count.size > kMaxHeads / 3) {
-    match_->fail(std::string(name) + " has more than " + std::to_string(kMaxHeads / 3) +
-                 " heads in all; split the batch");
+void rope(Runtime& runtime, const RopeArgs& args, Stream stream) {
+  Matcher match("rope");
+  kernels::RopeParams params{};
+  HeadsCall call(match, args.q, args.k, params);
+  call.angles(args.cos_sin_cache, args.positions);
+  if (call.rope_dim() > call.head_dim()) {
+    match.fail(
+        text("cos_sin_cache has width {}, expected at most q's head_dim of {}", call.rope_dim(), call.head_dim()));
   }
-  alignment_.add(tensor);
-  return {.data = static_cast<char*>(tensor.data),
-          .token_stride = tensor.stride_bytes(0),
-          .head_stride = tensor.stride_bytes(1),
-          .count = static_cast<u32>(count.size),
-          .groups = 0};
+  if (call.is_empty()) return;
+
+  const Spec spec = spec_of({call.rope_dim(), args.is_neox, args.q.dtype, args.cos_sin_cache.dtype});
+  call.launch(runtime.kernel(spec, match.device()), call.rope_dim(), {&params.q, &params.k}, params, stream);
 }
 
-void RopeCall::table(const Tensor& tensor) {
-  (*match_)("cos_sin_cache", tensor).shape({kAnySize, rope_dim_}).dtype({fp32, q_->dtype}).dense_last();
-  alignment_.add(tensor);
-  params_->table = static_cast<const char*>(tensor.data);
-  params_->table_stride = tensor.stride_bytes(0);
-  params_->table_rows = tensor.shape[0];
-}
-
-void RopeCall::weights(const Tensor& q_weight, const Tensor& k_weight) {
-  const auto weight = [this](const char* name, const Tensor& tensor) {
-    (*match_)(name, tensor).shape({head_dim_}).dtype_of("q", *q_).dense_last();
-    alignment_.add(tensor);
-    return static_cast<const char*>(tensor.data);
-  };
-  params_->q_weight = weight("q_weight", q_weight);
-  params_->k_weight = weight("k_weight", k_weight);
-}
-
-void RopeCall::launch(const Kernel& kernel, std::initializer_list<kernels::Heads*> tensors, const Arg& params,
-                      Stream stream) {
-  const std::int64_t threads_per_head = tokens_.size * kernels::lanes_per_head(static_cast<u32>(head_dim()));
-  std::int64_t heads_per_token = 0;
-  for (const kernels::Heads* tensor : tensors) heads_per_token += tensor->count;
-
-  Entry entry = threads_per_head * heads_per_token > kOneHeadThreads * kernel.gpu().multiprocessors ? kBatch : kOneHead;
-  if (alignment_.bytes() != kernels::kWidestAccess) entry = kUnaligned;
-
-  std::int64_t groups_per_token = 0;
-  for (kernels::Heads* tensor : tensors) {
-    tensor->groups = entry == kBatch ? static_cast<u32>(ceil_div(tensor->count, kernels::kBatchHeads)) : tensor->count;
-    groups_per_token += tensor->groups;
-  }
-  params_->tokens = static_cast<u32>(tokens_.size);
-  const std::int64_t blocks = ceil_div(threads_per_head * groups_per_token, kernels::kRopeBlock);
-  kernel.entry(entry).launch_with({.grid = blocks, .block = kernels::kRopeBlock, .stream = stream}, {&params, 1});
+Op rope_op() {
+  using A = RopeArgs;
+  using K = RopeKey;
+  const Function apply =
+      call<A, rope>("rope", "RoPE on the first `rope_dim` elements of each head of q and k, in place.",
+                    {out<&A::q>("q", "fp16 or bf16 `[tokens, heads, head_dim]`."), out<&A::k>("k").or_absent(),
+                     in<&A::cos_sin_cache>("cos_sin_cache", kTableDoc), in<&A::positions>("positions"),
+                     in<&A::is_neox>("is_neox").required()});
+  const Function can_use =
+      query<K, can_use_rope>("can_use_rope", "Whether `rope` takes this layout.",
+                             {in<&K::rope_dim>("rope_dim").required(), in<&K::is_neox>("is_neox"),
+                              in<&K::dtype>("dtype"), in<&K::cache_dtype>("cache_dtype", "That of cos_sin_cache.")});
+  return {rope_template, {apply, can_use}, plan};
 }
 
 }  // namespace kjit::ops

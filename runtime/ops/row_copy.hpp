@@ -6,7 +6,7 @@
 #include <cstdint>
 
 #include "kjit/kernel.hpp"
-#include "ops/common.hpp"
+#include "ops/cache.hpp"
 
 namespace kjit::ops {
 
@@ -15,14 +15,29 @@ constexpr std::int64_t kMaxRowBytes = std::int64_t{1} << 30U;
 /// Checks a batch of rows against its cache. `width` counts elements.
 [[gnu::always_inline]] inline kernels::RowCopy row_copy(Matcher& match, const char* name, const Tensor& rows,
                                                         const char* cache_name, const Tensor& cache, Extent& tokens,
-                                                        Extent& width) {
+                                                        Extent& width, Alignment& alignment) {
   match(name, rows).rows(tokens, width);
-  match(cache_name, cache).rows(kAnySize, width).dtype_of(name, rows).writable();
-  return {.source = static_cast<const char*>(rows.data),
-          .cache = static_cast<char*>(cache.data),
-          .source_stride = rows.stride_bytes(0),
-          .cache_stride = cache.stride_bytes(0)};
+  const kernels::RowCopy copy{static_cast<const char*>(rows.data), rows.stride_bytes(0),
+                              cache_of(match, cache_name, cache, width, alignment)};
+  match(cache_name, cache).dtype_of(name, rows);
+  alignment.add(reinterpret_cast<std::intptr_t>(copy.source) | copy.source_stride);
+  return copy;
 }
+
+/// k and its cache. Without k, v takes its place too, and each thread writes the same bytes twice.
+struct First {
+  template <class Args>
+  explicit First(const Args& args)
+      : name(is_absent(args.k) ? "v" : "k"),
+        cache_name(is_absent(args.k) ? "v_cache" : "k_cache"),
+        rows(is_absent(args.k) ? &args.v : &args.k),
+        cache(is_absent(args.k) ? &args.v_cache : &args.k_cache) {}
+
+  const char* name;
+  const char* cache_name;
+  const Tensor* rows;
+  const Tensor* cache;
+};
 
 /// A batch's threads, one for each access of `unit` bytes.
 inline std::int64_t copy_threads(std::int64_t tokens, std::int64_t row_bytes, int unit) {

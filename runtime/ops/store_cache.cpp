@@ -66,30 +66,29 @@ Support can_use_store_cache(Runtime& runtime, std::int64_t row_bytes, std::int64
   Extent tokens;
   Extent k_width;
   Extent v_width;
+  Alignment alignment;
+  const First k(args);
   kernels::StoreCacheParams params{
-      .k = row_copy(match, "k", args.k, "k_cache", args.k_cache, tokens, k_width),
-      .v = row_copy(match, "v", args.v, "v_cache", args.v_cache, tokens, v_width),
-      .slots = slots_of(match, args.indices, tokens, args.slots, {args.k_cache.shape[0], args.v_cache.shape[0]}),
-      .tokens = tokens.size,
+      .k = row_copy(match, k.name, *k.rows, k.cache_name, *k.cache, tokens, k_width, alignment),
+      .v = row_copy(match, "v", args.v, "v_cache", args.v_cache, tokens, v_width, alignment),
+      .slots = slots_of(match, args.indices, tokens, args.slots, {slot_count(*k.cache), slot_count(args.v_cache)}),
       .unit = 0};
-  const std::int64_t k_bytes = k_width.size * size_of(args.k.dtype);
+  const std::int64_t k_bytes = k_width.size * size_of(k.rows->dtype);
   const std::int64_t v_bytes = v_width.size * size_of(args.v.dtype);
-  check_stated(match, "row_bytes", args.row_bytes, "k", k_bytes);
+  check_stated(match, "row_bytes", args.row_bytes, k.name, k_bytes);
   check_stated(match, "v_row_bytes", args.v_row_bytes, "v", v_bytes);
   check_num_split(match, args.num_split, k_bytes, v_bytes);
-  if (tokens.size == 0) return;
+  if (params.slots.count == 0) return;
 
   const Kernel kernel = runtime.kernel(store_cache_template()(k_bytes, v_bytes), match.device());
-  Alignment alignment;
+  Alignment widest;
+  widest.add(k_bytes | v_bytes);
   alignment.add(k_bytes | v_bytes);
-  const int widest = alignment.bytes();
-  alignment.add(params.k);
-  alignment.add(params.v);
   params.unit = alignment.bytes();
 
-  const std::int64_t threads = copy_threads(tokens.size, std::max(k_bytes, v_bytes), params.unit);
+  const std::int64_t threads = copy_threads(params.slots.count, std::max(k_bytes, v_bytes), params.unit);
   const CopyBlock block(kernel, threads);
-  (params.unit == widest ? kernel : kernel.entry(kUnaligned))
+  (params.unit == widest.bytes() ? kernel : kernel.entry(kUnaligned))
       .launch({.grid = block.count_for(threads), .block = block.size(), .stream = stream}, params);
 }
 
@@ -97,10 +96,10 @@ Op store_cache_op() {
   using A = StoreCacheArgs;
   const Function store = call<A, store_cache>(
       "store_cache", "Sets `k_cache[indices[i]] = k[i]`, and the same for v, as raw bytes.",
-      {in<&A::k>("k", "`[tokens, width]` or `[tokens, heads, dim]` of any dtype, with contiguous rows."),
-       in<&A::v>("v"), out<&A::k_cache>("k_cache", "Like k, with a row for each slot."), out<&A::v_cache>("v_cache"),
-       in<&A::indices>("indices", "int32 or int64 `[tokens]`. A slot out of range trips a device assert."),
-       in<&A::slots>("slots"), in<&A::row_bytes>("row_bytes", "If not 0, what k's rows must measure."),
+      {in<&A::k>("k", "`[tokens, width]` or `[tokens, heads, dim]` of any dtype, with contiguous rows.").or_absent(),
+       in<&A::v>("v"), out<&A::k_cache>("k_cache", kCacheDoc).or_absent(), out<&A::v_cache>("v_cache"),
+       in<&A::indices>("indices", kIndicesDoc), in<&A::slots>("slots"),
+       in<&A::row_bytes>("row_bytes", "If not 0, what k's rows must measure."),
        in<&A::v_row_bytes>("v_row_bytes", "Likewise for v."),
        in<&A::num_split>("num_split", "0, 1, 2 for rows that divide by 256 bytes, or 4 for 512. It changes nothing.")});
   const Function can_use =

@@ -46,43 +46,43 @@ void store_kv_index(Runtime& runtime, const StoreKvIndexArgs& args, Stream strea
   Extent kv_width;
   Extent head_width;
   kernels::StoreKvIndexParams params{};
-  params.k = row_copy(match, "k", args.k, "k_cache", args.k_cache, tokens, kv_width);
-  match("v", args.v).dtype_of("k", args.k);
-  params.v = row_copy(match, "v", args.v, "v_cache", args.v_cache, tokens, kv_width);
-  match("idx_k", args.idx_k).dtype_of("k", args.k);
-  params.idx_k = row_copy(match, "idx_k", args.idx_k, "idx_k_cache", args.idx_k_cache, tokens, head_width);
+  Alignment alignment;
+  const First k(args);
+  params.k = row_copy(match, k.name, *k.rows, k.cache_name, *k.cache, tokens, kv_width, alignment);
+  match("v", args.v).dtype_of(k.name, *k.rows);
+  params.v = row_copy(match, "v", args.v, "v_cache", args.v_cache, tokens, kv_width, alignment);
+  match("idx_k", args.idx_k).dtype_of(k.name, *k.rows);
+  params.idx_k = row_copy(match, "idx_k", args.idx_k, "idx_k_cache", args.idx_k_cache, tokens, head_width, alignment);
 
-  const std::int64_t head_bytes = head_width.size * size_of(args.k.dtype);
-  const std::int64_t kv_bytes = kv_width.size * size_of(args.k.dtype);
-  std::int64_t index_rows = args.idx_k_cache.shape[0];
+  const std::int64_t head_bytes = head_width.size * size_of(args.v.dtype);
+  const std::int64_t kv_bytes = kv_width.size * size_of(args.v.dtype);
+  std::int64_t index_rows = slot_count(args.idx_k_cache);
   if (args.idx_v && args.idx_v_cache) {
-    match("idx_v", *args.idx_v).dtype_of("k", args.k);
-    params.idx_v = row_copy(match, "idx_v", *args.idx_v, "idx_v_cache", *args.idx_v_cache, tokens, head_width);
+    match("idx_v", *args.idx_v).dtype_of(k.name, *k.rows);
+    params.idx_v =
+        row_copy(match, "idx_v", *args.idx_v, "idx_v_cache", *args.idx_v_cache, tokens, head_width, alignment);
     params.idx_v_bytes = static_cast<u32>(head_bytes);
-    index_rows = std::min(index_rows, args.idx_v_cache->shape[0]);
+    index_rows = std::min(index_rows, slot_count(*args.idx_v_cache));
   } else if (args.idx_v) {
     match.fail("idx_v_cache is missing, expected one since idx_v is given");
   }
   params.slots =
-      slots_of(match, args.indices, tokens, args.slots, {args.k_cache.shape[0], args.v_cache.shape[0], index_rows});
+      slots_of(match, args.indices, tokens, args.slots, {slot_count(*k.cache), slot_count(args.v_cache), index_rows});
 
   check_stated(match, "head_bytes", args.head_bytes, "idx_k", head_bytes);
   if (head_bytes == 0 || kv_bytes == 0 || kv_bytes % head_bytes != 0 || kv_bytes > kMaxRowBytes) {
-    match.fail("k has rows of " + std::to_string(kv_bytes) + " bytes, expected one or more heads of " +
-               std::to_string(head_bytes) + " to match idx_k, within 1 GiB");
+    match.fail(k.name + std::string(" has rows of ") + std::to_string(kv_bytes) +
+               " bytes, expected one or more heads of " + std::to_string(head_bytes) + " to match idx_k, within 1 GiB");
   }
-  check_stated(match, "num_kv_heads", args.num_kv_heads, "k", kv_bytes / head_bytes);
-  if (tokens.size == 0) return;
+  check_stated(match, "num_kv_heads", args.num_kv_heads, k.name, kv_bytes / head_bytes);
+  if (params.slots.count == 0) return;
 
   const Kernel kernel = runtime.kernel(store_kv_index_template()(head_bytes), match.device());
-  Alignment alignment;
-  for (const kernels::RowCopy* copy : {&params.k, &params.v, &params.idx_k, &params.idx_v}) alignment.add(*copy);
-  params.tokens = tokens.size;
   params.kv_bytes = static_cast<u32>(kv_bytes);
   params.unit = alignment.bytes();
-  const std::int64_t kv_threads = copy_threads(tokens.size, kv_bytes, params.unit);
+  const std::int64_t kv_threads = copy_threads(params.slots.count, kv_bytes, params.unit);
   const CopyBlock block(kernel, kv_threads);
-  const std::int64_t index_blocks = block.count_for(copy_threads(tokens.size, head_bytes, params.unit));
+  const std::int64_t index_blocks = block.count_for(copy_threads(params.slots.count, head_bytes, params.unit));
   params.index_blocks = static_cast<u32>(index_blocks);
 
   const std::int64_t blocks = index_blocks + block.count_for(kv_threads);
@@ -95,7 +95,7 @@ Op store_kv_index_op() {
   const Function store = call<A, store_kv_index>(
       "store_kv_index",
       "Stores k, v, idx_k and perhaps idx_v in their caches at the same slots, as `store_cache` would.",
-      {in<&A::k>("k"), in<&A::v>("v"), out<&A::k_cache>("k_cache"), out<&A::v_cache>("v_cache"),
+      {in<&A::k>("k").or_absent(), in<&A::v>("v"), out<&A::k_cache>("k_cache").or_absent(), out<&A::v_cache>("v_cache"),
        in<&A::idx_k>("idx_k", "One head for each token."), out<&A::idx_k_cache>("idx_k_cache"), in<&A::idx_v>("idx_v"),
        out<&A::idx_v_cache>("idx_v_cache", "Unused without idx_v."), in<&A::indices>("indices"), in<&A::slots>("slots"),
        in<&A::num_kv_heads>("num_kv_heads", "If not 0, what k's rows must hold."),

@@ -83,6 +83,7 @@ kernels::TopkParams check_call(Matcher& match, const TopkArgs& args, Extent& row
   params.k = static_cast<u32>(k.size);
   params.rows = static_cast<u32>(rows.size);
   params.sorted = args.sorted;
+  params.trigger_at_exit = args.trigger_at_exit;
   return params;
 }
 
@@ -107,27 +108,31 @@ struct Geometry {
   std::int64_t cluster = 1;
 };
 
-bool runs_at_once(const Kernel& kernel, Geometry geometry, std::int64_t rows, std::int64_t multiprocessors) {
-  const Launch shape{
-      .block = geometry.block, .cluster = geometry.cluster, .shared_bytes = shared_bytes(kernels::kMaxCandidates)};
+bool runs_at_once(const Kernel& kernel, Stream stream, Geometry geometry, std::int64_t rows,
+                  std::int64_t multiprocessors) {
+  const Launch shape{.block = geometry.block,
+                     .cluster = geometry.cluster,
+                     .shared_bytes = shared_bytes(kernels::kMaxCandidates),
+                     .stream = stream};
   return rows * geometry.cluster <= multiprocessors && rows <= kernel.max_clusters(shape);
 }
 
 /// The most blocks that can share each row while all rows run at once. Their exchanges cost about a microsecond, and
 /// more in larger blocks. So a row that one block could hold in registers gains only from small ones, on an idle GPU.
-std::optional<Geometry> cluster_geometry(const Kernel& kernel, const kernels::TopkParams& params) {
+std::optional<Geometry> cluster_geometry(const Kernel& kernel, Stream stream, const kernels::TopkParams& params) {
   constexpr std::int64_t kMinClusterRow = 12288;
   const std::int64_t multiprocessors = kernel.gpu().multiprocessors;
   if (params.max_length <= kMinClusterRow) return {};
   if (params.max_length <= kernels::kMaxTopkBlock * kScoresPerThread) {
     const Geometry small{kSmallBlock, kernels::kMaxTopkBlock / kSmallBlock};
-    return runs_at_once(kernel, small, params.rows, multiprocessors / 2) ? std::optional(small) : std::nullopt;
+    return runs_at_once(kernel, stream, small, params.rows, multiprocessors / 2) ? std::optional(small) : std::nullopt;
   }
   const auto useful =
       std::bit_ceil(static_cast<std::uint64_t>(ceil_div(params.max_length, kMediumBlock * kScoresPerThread)));
   for (auto blocks = static_cast<std::int64_t>(std::min<std::uint64_t>(useful, kernels::kMaxTopkCluster)); blocks > 1;
        blocks /= 2) {
-    if (runs_at_once(kernel, {kMediumBlock, blocks}, params.rows, multiprocessors)) return {{kMediumBlock, blocks}};
+    if (runs_at_once(kernel, stream, {kMediumBlock, blocks}, params.rows, multiprocessors))
+      return {{kMediumBlock, blocks}};
   }
   return {};
 }
@@ -156,7 +161,8 @@ u32 candidates_for(const Kernel& kernel, std::int64_t block, u32 max_length) {
 /// The geometry follows from the shapes alone, since lengths change under graph replay.
 void launch(const Kernel& kernel, kernels::TopkParams& params, Stream stream) {
   const std::int64_t multiprocessors = kernel.gpu().multiprocessors;
-  const auto [block, blocks] = cluster_geometry(kernel, params).value_or(Geometry{solo_block(params, multiprocessors)});
+  const auto [block, blocks] =
+      cluster_geometry(kernel, stream, params).value_or(Geometry{solo_block(params, multiprocessors)});
   params.candidates = candidates_for(kernel, block, params.max_length);
   const bool is_small = blocks > 1 && std::int64_t{params.rows} * params.max_length <= kMaxPrefetchedBatch;
   params.prefetch_length = is_small ? params.max_length : params.eager_length;
@@ -184,7 +190,7 @@ Support ask(Runtime& runtime, const Key& key, std::optional<Target> target) {
   return can_use_topk(runtime, key.topk, key.version, target);
 }
 
-/// Those of both versions, then a version's own.
+/// Those of both versions, around a version's own.
 std::vector<Field> topk_fields(std::initializer_list<Field> own) {
   using A = TopkArgs;
   std::vector<Field> fields{
@@ -197,6 +203,8 @@ std::vector<Field> topk_fields(std::initializer_list<Field> own) {
       out<&A::out_raw_indices>("out_raw_indices", "int32 `[rows, k]`, for the same picks as positions."),
       in<&A::sorted>("sorted", "Ascending positions, rather than any order.")};
   fields.insert(fields.end(), own);
+  fields.push_back(
+      in<&A::trigger_at_exit>("trigger_at_exit", "With PDL, the next kernel starts only as this one ends."));
   return fields;
 }
 

@@ -22,6 +22,9 @@ constexpr std::array<std::string_view, 0> kWords{};
 template <>
 inline constexpr std::array<std::string_view, 3> kWords<Norm>{"rms", "gemma", "none"};
 
+template <>
+inline constexpr std::array<std::string_view, 2> kWords<Arithmetic>{"kjit", "sglang"};
+
 /// Stands for a number that is no enumerator, and which a template will therefore refuse.
 inline constexpr std::string_view kUnknownWord = "unknown";
 

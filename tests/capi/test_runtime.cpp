@@ -16,8 +16,10 @@ TEST_CASE("store_cache launches on the tensors' device and the given stream") {
   REQUIRE(kjit_store_cache(host.runtime, &host.args, reinterpret_cast<kjit_stream>(0x77)) == KJIT_OK);
 
   const auto params = launched<kernels::StoreCacheParams>();
-  CHECK((params.k.source == address(0x10000) && params.k.cache == address(0x30000) && params.k.source_stride == 128));
-  CHECK((params.v.source == address(0x20100) && params.v.cache == address(0x40000) && params.v.source_stride == 384));
+  CHECK((params.k.source == address(0x10000) && params.k.cache.data == address(0x30000) &&
+         params.k.source_stride == 128));
+  CHECK((params.v.source == address(0x20100) && params.v.cache.data == address(0x40000) &&
+         params.v.source_stride == 384));
   CHECK((params.slots.limit == 90 && params.slots.reserved == 0 && params.slots.skip_negative));
   CHECK((fake_cuda_launch(0)->device == 1 && fake_cuda_launch(0)->stream == address(0x77)));
 }

@@ -57,11 +57,11 @@ int cuEventElapsedTime(float* milliseconds, void*, void*) {
 
 int cuLaunchKernelEx(const void*, void*, void** arguments, void**) {
   if (is_capturing || std::getenv("KJIT_IDLE_CUDA_STORES") == nullptr) return kSuccess;
-  const auto& [k, v, slots, tokens, unit] = *static_cast<const kjit::kernels::StoreCacheParams*>(*arguments);
-  for (kjit::i64 token = 0; token < tokens; ++token) {
+  const auto& [k, v, slots, unit] = *static_cast<const kjit::kernels::StoreCacheParams*>(*arguments);
+  for (kjit::i64 token = 0; token < slots.count; ++token) {
     const kjit::i64 slot = reinterpret_cast<const kjit::i64*>(slots.indices.data)[token];
-    for (const auto& [source, cache, source_stride, row_bytes] : {k, v}) {
-      std::memcpy(cache + slot * row_bytes, source + token * source_stride, static_cast<std::size_t>(row_bytes));
+    for (const auto& [source, source_stride, cache] : {k, v}) {
+      std::memcpy(cache.at(slot, 0), source + token * source_stride, static_cast<std::size_t>(cache.stride));
     }
   }
   return kSuccess;

@@ -39,8 +39,8 @@ file(READ ${registry} instance_sources)
 string(REGEX MATCHALL " EACH\\([a-z0-9_]+" instance_sources "${instance_sources}")
 list(TRANSFORM instance_sources REPLACE ".*\\((.*)" "${CMAKE_CURRENT_BINARY_DIR}/instances/\\1.cpp")
 file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/instances)
-add_custom_command(OUTPUT ${instance_sources} COMMAND kjit_instantiate instances ${op_sources}
-  DEPENDS kjit_instantiate ${op_sources} COMMENT "Listing the emulator's instances")
+add_custom_command(OUTPUT ${instance_sources} COMMAND kjit_instantiate instances ${op_sources} ${cpu_sources}
+  DEPENDS kjit_instantiate ${op_sources} ${cpu_sources} COMMENT "Listing the emulator's instances")
 
 add_library(kjit_emulator SHARED ${emulator_sources} ${instance_sources})
 target_include_directories(kjit_emulator PUBLIC emulator/include ${CMAKE_CURRENT_BINARY_DIR}/include ${PROJECT_SOURCE_DIR}/tests)

@@ -30,7 +30,7 @@ def test_every_tensor_reaches_the_kernel_on_the_current_stream(driver, op):
 
 @pytest.mark.parametrize(("op", "name"), TENSORS)
 def test_a_bad_tensor_is_named(driver, op, name):
-    known_as = "plan" if name in {"metadata", "out"} else name
+    known_as = "plan" if name == "metadata" or (op, name) == ("plan_topk_v2", "out") else name
     with pytest.raises(ValueError, match=f": {known_as} is on the host"):
         getattr(kjit, op)(**CALLS[op] | {name: ExchangeArray(1, device=(CPU, 0))})
     with pytest.raises(TypeError, match=f": {known_as} has type str"):

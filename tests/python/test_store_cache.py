@@ -9,10 +9,10 @@ from stand_in import CPU, CUDA, ExchangeArray, LegacyArray, VersionedArray, stor
 
 import kjit
 
-RowCopy = struct(source=c.c_void_p, cache=c.c_void_p, source_stride=c.c_int64, cache_stride=c.c_int64)
+RowCopy = struct(source=c.c_void_p, source_stride=c.c_int64, cache=c.c_void_p, cache_layout=c.c_int64 * 5)
 IndexList = struct(data=c.c_void_p, stride=c.c_int64, is_wide=c.c_bool)
-Slots = struct(indices=IndexList, limit=c.c_int64, reserved=c.c_int64, skip_negative=c.c_bool)
-Params = struct(k=RowCopy, v=RowCopy, slots=Slots, tokens=c.c_int64)
+Slots = struct(indices=IndexList, count=c.c_int64, limit=c.c_int64, reserved=c.c_int64, skip_negative=c.c_bool)
+Params = struct(k=RowCopy, v=RowCopy, slots=Slots)
 
 
 @pytest.mark.parametrize("kind", [ExchangeArray, LegacyArray, VersionedArray])
@@ -23,7 +23,7 @@ def test_every_argument_reaches_the_kernel(driver, kind):
     got = driver.only_arguments(Params)
     assert (got.k.source, got.k.cache, got.k.source_stride) == (args["k"].address, args["k_cache"].address, 128)
     assert (got.v.source, got.v.cache, got.v.source_stride) == (args["v"].address + 256, args["v_cache"].address, 384)
-    assert (got.slots.indices.data, got.slots.indices.is_wide, got.tokens) == (args["indices"].address, True, 3)
+    assert (got.slots.indices.data, got.slots.indices.is_wide, got.slots.count) == (args["indices"].address, True, 3)
     assert (got.slots.limit, got.slots.reserved, got.slots.skip_negative) == (90, 7, True)
 
 

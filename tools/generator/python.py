@@ -94,7 +94,7 @@ def _docstring(function: Function, names: dict[str, str], python_names: dict[str
 def _body(function: Function, names: dict[str, str]) -> list[str]:
     values = [f"*split_scale({a.name})" if a.type == "scale" else names[a.name] for a in _flattened(function)]
     if function.is_query:
-        return [f'return ask("{function.name}", {", ".join(values)}, arch)']
+        return [f'return ask("{function.name}", {", ".join([*values, "arch"])})']
     call = f"ops().{function.name}({', '.join(values)})"
     result = next((argument for argument in function.arguments if argument.new_shape), None)
     if not result:

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "kjit/export.h"
+#include "kjit/ops/options.hpp"
 #include "kjit/runtime.hpp"
 #include "kjit/tensor.hpp"
 
@@ -15,6 +16,7 @@ struct ActAndMulArgs {
   Tensor x;    ///< fp16 or bf16 `[tokens, 2 * width]`: in each row the gate, then the up projection.
   Tensor out;  ///< `[tokens, width]`. It may be either half of x.
   Activation activation = Activation::kSilu;
+  Arithmetic arithmetic = Arithmetic::kKjit;  ///< They differ only for tanh GELU.
 };
 
 struct ActAndMulKey {

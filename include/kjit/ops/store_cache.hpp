@@ -10,13 +10,14 @@
 
 namespace kjit::ops {
 
-/// Rows are `[n, width]` or `[n, heads, dim]` of any dtype, contiguous, at any stride from one another.
+/// Rows are `[n, width]` or `[n, heads, dim]` of any dtype, contiguous, at any stride from one another. A cache
+/// may also be paged: `[blocks, block_size, heads, dim]`, at any strides but the last.
 struct StoreCacheArgs {
-  Tensor k;
+  Tensor k{};  ///< It may be left out, and then its cache is ignored.
   Tensor v;
-  Tensor k_cache;
+  Tensor k_cache{};
   Tensor v_cache;
-  Tensor indices;  ///< int32 or int64 `[tokens]`.
+  Tensor indices;  ///< int32 or int64: the slots of the first tokens. Any others are padding.
   SlotOptions slots{};
   std::int64_t row_bytes = 0;    ///< If not 0, what k's rows must measure.
   std::int64_t v_row_bytes = 0;  ///< Likewise for v.

@@ -10,17 +10,18 @@
 
 namespace kjit::ops {
 
-/// Rows are laid out as for `store_cache`. Those of k and v hold `num_kv_heads` heads, and the index rows hold one.
+/// Rows, caches and indices are as for `store_cache`. The rows of k and v hold `num_kv_heads` heads, and the index rows
+/// hold one.
 struct StoreKvIndexArgs {
-  Tensor k;
+  Tensor k{};
   Tensor v;
-  Tensor k_cache;
+  Tensor k_cache{};
   Tensor v_cache;
   Tensor idx_k;
   Tensor idx_k_cache;
   std::optional<Tensor> idx_v{};
   std::optional<Tensor> idx_v_cache{};  ///< Unused without idx_v.
-  Tensor indices;                       ///< int32 or int64 `[tokens]`.
+  Tensor indices;
   SlotOptions slots{};
   std::int64_t num_kv_heads = 0;  ///< If not 0, what k's rows must hold.
   std::int64_t head_bytes = 0;    ///< If not 0, what idx_k's rows must measure.

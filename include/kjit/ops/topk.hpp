@@ -17,6 +17,8 @@ struct TopkArgs {
   std::int64_t page_size = 0;
   std::optional<Tensor> out_raw_indices{};  ///< int32 `[rows, k]`: the same picks as positions.
   bool sorted = false;                      ///< Ascending positions, rather than any order.
+  /// With PDL, the next kernel starts only as this one ends, and so can't take multiprocessors from it.
+  bool trigger_at_exit = false;
 };
 
 /// Selects the k greatest of each row's first `seq_lens[row]` scores, and writes position p as

@@ -7,15 +7,23 @@ from ._torch import ask, check_can_allocate, ops, split_scale, torch_dtype
 
 __all__ = [
     "act_and_mul",
+    "argmax",
     "can_use_act_and_mul",
+    "can_use_argmax",
     "can_use_fused_inplace_qknorm_rope",
     "can_use_fused_qknorm_rope_store",
+    "can_use_qknorm",
+    "can_use_rmsnorm",
+    "can_use_rope",
     "can_use_store_cache",
     "can_use_store_kv_index",
     "can_use_topk",
     "fused_inplace_qknorm_rope",
     "fused_qknorm_rope_store",
     "plan_topk_v2",
+    "qknorm",
+    "rmsnorm",
+    "rope",
     "store_cache",
     "store_kv_index",
     "topk_transform_512",
@@ -23,14 +31,20 @@ __all__ = [
 ]
 
 SCHEMAS = (
-    "store_cache(Tensor k, Tensor v, Tensor(a!) k_cache, Tensor(b!) v_cache, Tensor indices, SymInt size_limit=0, SymInt reserved_skip_index=-1, bool skip_negative=False, SymInt row_bytes=0, SymInt v_row_bytes=0, SymInt num_split=0) -> ()",
-    "store_kv_index(Tensor k, Tensor v, Tensor(a!) k_cache, Tensor(b!) v_cache, Tensor idx_k, Tensor(c!) idx_k_cache, Tensor? idx_v, Tensor(d!)? idx_v_cache, Tensor indices, SymInt size_limit=0, SymInt reserved_skip_index=-1, bool skip_negative=False, SymInt num_kv_heads=0, SymInt head_bytes=0) -> ()",
-    "qknorm_rope(Tensor(a!) q, Tensor(b!) k, Tensor q_weight, Tensor k_weight, Tensor cos_sin_cache, Tensor positions, bool is_neox, float eps=1e-06, bool round_norm_before_rope=False, SymInt head_dim=0, SymInt rope_dim=0) -> ()",
-    "qknorm_rope_store(Tensor(a!) q, Tensor(b!) k, Tensor v, Tensor? q_weight, Tensor? k_weight, Tensor cos_sin_cache, Tensor positions, Tensor(c!) k_cache, Tensor(d!) v_cache, Tensor indices, bool is_neox, str norm, float eps, ScalarType? kv_dtype, Tensor? k_scale, float k_scale_number, Tensor? v_scale, float v_scale_number=1.0, SymInt size_limit=0, SymInt reserved_skip_index=-1, bool skip_negative=False, SymInt head_dim=0, SymInt rope_dim=0) -> ()",
-    "topk_v1(Tensor scores, Tensor seq_lens, Tensor page_tables, Tensor(a!) out_page_indices, SymInt page_size, Tensor(b!)? out_raw_indices, bool sorted=False) -> ()",
-    "topk_v2(Tensor scores, Tensor seq_lens, Tensor page_tables, Tensor(a!) out_page_indices, SymInt page_size, Tensor(b!)? out_raw_indices, bool sorted, Tensor? plan) -> ()",
+    "store_cache(Tensor? k, Tensor v, Tensor(a!)? k_cache, Tensor(b!) v_cache, Tensor indices, SymInt size_limit=0, SymInt reserved_skip_index=-1, bool skip_negative=False, SymInt row_bytes=0, SymInt v_row_bytes=0, SymInt num_split=0) -> ()",
+    "store_kv_index(Tensor? k, Tensor v, Tensor(a!)? k_cache, Tensor(b!) v_cache, Tensor idx_k, Tensor(c!) idx_k_cache, Tensor? idx_v, Tensor(d!)? idx_v_cache, Tensor indices, SymInt size_limit=0, SymInt reserved_skip_index=-1, bool skip_negative=False, SymInt num_kv_heads=0, SymInt head_bytes=0) -> ()",
+    'qknorm(Tensor(a!) q, Tensor(b!)? k, Tensor q_weight, Tensor? k_weight, str norm="rms", float eps=1e-06, str arithmetic="kjit") -> ()',
+    "rope(Tensor(a!) q, Tensor(b!)? k, Tensor cos_sin_cache, Tensor positions, bool is_neox) -> ()",
+    'qknorm_rope(Tensor(a!) q, Tensor(b!)? k, Tensor q_weight, Tensor? k_weight, Tensor cos_sin_cache, Tensor positions, bool is_neox, float eps=1e-06, bool round_norm_before_rope=False, SymInt head_dim=0, SymInt rope_dim=0, str arithmetic="kjit") -> ()',
+    'qknorm_rope_store(Tensor(a!) q, Tensor(b!)? k, Tensor? v, Tensor? q_weight, Tensor? k_weight, Tensor cos_sin_cache, Tensor positions, Tensor(c!)? k_cache, Tensor(d!)? v_cache, Tensor? indices, bool is_neox, str norm, float eps, ScalarType? kv_dtype, Tensor? k_scale, float k_scale_number, Tensor? v_scale, float v_scale_number=1.0, SymInt size_limit=0, SymInt reserved_skip_index=-1, bool skip_negative=False, SymInt head_dim=0, SymInt rope_dim=0, str arithmetic="kjit") -> ()',
+    "topk_v1(Tensor scores, Tensor seq_lens, Tensor page_tables, Tensor(a!) out_page_indices, SymInt page_size, Tensor(b!)? out_raw_indices, bool sorted=False, bool trigger_at_exit=False) -> ()",
+    "topk_v2(Tensor scores, Tensor seq_lens, Tensor page_tables, Tensor(a!) out_page_indices, SymInt page_size, Tensor(b!)? out_raw_indices, bool sorted, Tensor? plan, bool trigger_at_exit=False) -> ()",
     "plan_topk_v2(Tensor seq_lens, Tensor(a!) plan, SymInt static_threshold=0) -> ()",
-    'act_and_mul(Tensor x, Tensor(a!) out, str activation="silu") -> ()',
+    'act_and_mul(Tensor x, Tensor(a!) out, str activation="silu", str arithmetic="kjit") -> ()',
+    'rmsnorm(Tensor x, Tensor weight, Tensor(a!) out, Tensor(b!)? residual, str norm="rms", float eps=1e-06) -> ()',
+    "argmax(Tensor logits, Tensor(a!) out) -> ()",
+    "clamp_position(Tensor seq_lens, Tensor(a!) out) -> ()",
+    "copy_fields(Tensor anchor, Tensor descriptor) -> ()",
 )
 
 Tensor: TypeAlias = Any
@@ -44,9 +58,9 @@ DType: TypeAlias = Any
 
 
 def store_cache(
-    k: Tensor,
+    k: Tensor | None,
     v: Tensor,
-    k_cache: Tensor,
+    k_cache: Tensor | None,
     v_cache: Tensor,
     indices: Tensor,
     *,
@@ -61,8 +75,8 @@ def store_cache(
 
     Args:
         k: `[tokens, width]` or `[tokens, heads, dim]` of any dtype, with contiguous rows.
-        k_cache: Like k, with a row for each slot.
-        indices: int32 or int64 `[tokens]`. A slot out of range trips a device assert.
+        k_cache: A row for each slot, or paged as `[blocks, block_size, heads, dim]` at any strides.
+        indices: int32 or int64: the slots of the first tokens. One out of range trips a device assert.
         size_limit: Slots lie below this. 0 stands for the caches' slot count.
         reserved_skip_index: When 0 or more, rows aimed at this slot are not written.
         skip_negative: Rows aimed at negative slots are not written.
@@ -95,9 +109,9 @@ def can_use_store_cache(size: int, v_row_bytes: int = 0, *, arch: Arch | None = 
 
 
 def store_kv_index(
-    k: Tensor,
+    k: Tensor | None,
     v: Tensor,
-    k_cache: Tensor,
+    k_cache: Tensor | None,
     v_cache: Tensor,
     idx_k: Tensor,
     idx_k_cache: Tensor,
@@ -145,11 +159,64 @@ def can_use_store_kv_index(head_bytes: int, *, arch: Arch | None = None) -> bool
     return ask("can_use_store_kv_index", head_bytes, arch)
 
 
+def qknorm(
+    q: Tensor,
+    k: Tensor | None,
+    q_weight: Tensor,
+    k_weight: Tensor | None,
+    *,
+    norm: Literal["rms", "gemma", "none"] = "rms",
+    eps: float = 1e-06,
+    arithmetic: Literal["kjit", "sglang"] = "kjit",
+) -> None:
+    """RMSNorm on each head of q and k, in place.
+
+    Args:
+        q: fp16 or bf16 `[tokens, heads, head_dim]`.
+        norm: "gemma" has a gain of `1 + weight`. It can't be "none".
+        arithmetic: "sglang" gives the bits of SGLang's kernels.
+    """
+    ops().qknorm(q, k, q_weight, k_weight, norm, eps, arithmetic)
+
+
+def can_use_qknorm(
+    head_dim: int,
+    dtype: DType = "bf16",
+    norm: Literal["rms", "gemma", "none"] = "rms",
+    arithmetic: Literal["kjit", "sglang"] = "kjit",
+    *,
+    arch: Arch | None = None,
+) -> bool:
+    """Whether `qknorm` takes this layout."""
+    return ask("can_use_qknorm", head_dim, dtype, norm, arithmetic, arch)
+
+
+def rope(q: Tensor, k: Tensor | None, cos_sin_cache: Tensor, positions: Tensor, *, is_neox: bool) -> None:
+    """RoPE on the first `rope_dim` elements of each head of q and k, in place.
+
+    Args:
+        q: fp16 or bf16 `[tokens, heads, head_dim]`.
+        cos_sin_cache: fp32 or q's dtype, `[positions, rope_dim]`: cosines, then sines.
+    """
+    ops().rope(q, k, cos_sin_cache, positions, is_neox)
+
+
+def can_use_rope(
+    rope_dim: int, is_neox: bool = True, dtype: DType = "bf16", cache_dtype: DType = "fp32", *, arch: Arch | None = None
+) -> bool:
+    """Whether `rope` takes this layout.
+
+    Args:
+        cache_dtype: That of cos_sin_cache.
+    """
+    return ask("can_use_rope", rope_dim, is_neox, dtype, cache_dtype, arch)
+
+
 def fused_inplace_qknorm_rope(
     q: Tensor,
-    k: Tensor,
+    k: Tensor | None,
     q_weight: Tensor,
-    k_weight: Tensor,
+    k_weight: Tensor | None,
     cos_sin_cache: Tensor,
     positions: Tensor,
     *,
@@ -158,6 +225,7 @@ def fused_inplace_qknorm_rope(
     round_norm_before_rope: bool = False,
     head_dim: int = 0,
     rope_dim: int = 0,
+    arithmetic: Literal["kjit", "sglang"] = "kjit",
 ) -> None:
     """RMSNorm on each head of q and k, then RoPE on its first `rope_dim` elements, in place.
 
@@ -167,9 +235,21 @@ def fused_inplace_qknorm_rope(
         round_norm_before_rope: Round each step to q's dtype, as separate ops would.
         head_dim: If not 0, what q must have.
         rope_dim: If not 0, what cos_sin_cache must have.
+        arithmetic: "sglang" gives the bits of SGLang's kernels.
     """
     ops().qknorm_rope(
-        q, k, q_weight, k_weight, cos_sin_cache, positions, is_neox, eps, round_norm_before_rope, head_dim, rope_dim
+        q,
+        k,
+        q_weight,
+        k_weight,
+        cos_sin_cache,
+        positions,
+        is_neox,
+        eps,
+        round_norm_before_rope,
+        head_dim,
+        rope_dim,
+        arithmetic,
     )
 
 
@@ -180,6 +260,7 @@ def can_use_fused_inplace_qknorm_rope(
     dtype: DType,
     cache_dtype: DType = "fp32",
     round_norm_before_rope: bool = False,
+    arithmetic: Literal["kjit", "sglang"] = "kjit",
     *,
     arch: Arch | None = None,
 ) -> bool:
@@ -188,20 +269,22 @@ def can_use_fused_inplace_qknorm_rope(
     Args:
         cache_dtype: That of cos_sin_cache.
     """
-    return ask("can_use_qknorm_rope", head_dim, rope_dim, is_neox, dtype, cache_dtype, round_norm_before_rope, arch)
+    return ask(
+        "can_use_qknorm_rope", head_dim, rope_dim, is_neox, dtype, cache_dtype, round_norm_before_rope, arithmetic, arch
+    )
 
 
 def fused_qknorm_rope_store(
     q: Tensor,
-    k: Tensor,
-    v: Tensor,
+    k: Tensor | None,
+    v: Tensor | None,
     q_weight: Tensor | None,
     k_weight: Tensor | None,
     cos_sin_cache: Tensor,
     positions: Tensor,
-    k_cache: Tensor,
-    v_cache: Tensor,
-    indices: Tensor,
+    k_cache: Tensor | None,
+    v_cache: Tensor | None,
+    indices: Tensor | None,
     *,
     is_neox: bool,
     norm: Literal["rms", "gemma", "none"] = "rms",
@@ -214,6 +297,7 @@ def fused_qknorm_rope_store(
     skip_negative: bool = False,
     head_dim: int = 0,
     rope_dim: int = 0,
+    arithmetic: Literal["kjit", "sglang"] = "kjit",
 ) -> None:
     """`fused_inplace_qknorm_rope`, then `store_cache` of k and v, in one launch.
 
@@ -224,6 +308,7 @@ def fused_qknorm_rope_store(
         size_limit: Slots lie below this. 0 stands for the caches' slot count.
         reserved_skip_index: When 0 or more, rows aimed at this slot are not written.
         skip_negative: Rows aimed at negative slots are not written.
+        arithmetic: "sglang" gives the bits of SGLang's kernels.
     """
     ops().qknorm_rope_store(
         q,
@@ -247,6 +332,7 @@ def fused_qknorm_rope_store(
         skip_negative,
         head_dim,
         rope_dim,
+        arithmetic,
     )
 
 
@@ -257,6 +343,7 @@ def can_use_fused_qknorm_rope_store(
     dtype: DType,
     kv_dtype: DType | None = None,
     norm: Literal["rms", "gemma", "none"] = "rms",
+    arithmetic: Literal["kjit", "sglang"] = "kjit",
     *,
     arch: Arch | None = None,
 ) -> bool:
@@ -265,7 +352,7 @@ def can_use_fused_qknorm_rope_store(
     Args:
         kv_dtype: Defaults to `dtype`.
     """
-    return ask("can_use_qknorm_rope_store", head_dim, rope_dim, is_neox, dtype, kv_dtype, norm, arch)
+    return ask("can_use_qknorm_rope_store", head_dim, rope_dim, is_neox, dtype, kv_dtype, norm, arithmetic, arch)
 
 
 def topk_transform_512(
@@ -277,6 +364,7 @@ def topk_transform_512(
     out_raw_indices: Tensor | None = None,
     *,
     sorted: bool = False,
+    trigger_at_exit: bool = False,
 ) -> None:
     """Selects exactly the k greatest of each row's first `seq_lens[row]` scores, for a k of 512 or 1024.
 
@@ -286,8 +374,9 @@ def topk_transform_512(
         out_page_indices: int32 `[rows, k]`. Places past the row's length get -1.
         out_raw_indices: int32 `[rows, k]`, for the same picks as positions.
         sorted: Ascending positions, rather than any order.
+        trigger_at_exit: With PDL, the next kernel starts only as this one ends.
     """
-    ops().topk_v1(scores, seq_lens, page_tables, out_page_indices, page_size, out_raw_indices, sorted)
+    ops().topk_v1(scores, seq_lens, page_tables, out_page_indices, page_size, out_raw_indices, sorted, trigger_at_exit)
 
 
 def topk_transform_512_v2(
@@ -300,6 +389,7 @@ def topk_transform_512_v2(
     out_raw_indices: Tensor | None = None,
     *,
     sorted: bool = False,
+    trigger_at_exit: bool = False,
 ) -> None:
     """As `topk_transform_512`, for any k up to 2048.
 
@@ -310,8 +400,11 @@ def topk_transform_512_v2(
         out_raw_indices: int32 `[rows, k]`, for the same picks as positions.
         sorted: Ascending positions, rather than any order.
         metadata: From `plan_topk_v2`. It steers speed alone, so it may be stale.
+        trigger_at_exit: With PDL, the next kernel starts only as this one ends.
     """
-    ops().topk_v2(scores, seq_lens, page_tables, out_page_indices, page_size, out_raw_indices, sorted, metadata)
+    ops().topk_v2(
+        scores, seq_lens, page_tables, out_page_indices, page_size, out_raw_indices, sorted, metadata, trigger_at_exit
+    )
 
 
 def plan_topk_v2(seq_lens: Tensor, static_threshold: int = 0, *, out: Tensor | None = None) -> Tensor:
@@ -334,21 +427,103 @@ def can_use_topk(topk: int, version: int = 2, *, arch: Arch | None = None) -> bo
 
 
 def act_and_mul(
-    x: Tensor, out: Tensor | None = None, *, activation: Literal["silu", "gelu", "gelu_tanh"] = "silu"
+    x: Tensor,
+    out: Tensor | None = None,
+    *,
+    activation: Literal["silu", "gelu", "gelu_tanh"] = "silu",
+    arithmetic: Literal["kjit", "sglang"] = "kjit",
 ) -> Tensor:
     """Sets `out = activation(gate) * up`, where gate and up are the two halves of a row of x.
 
     Args:
         x: fp16 or bf16 `[tokens, 2 * width]`.
         out: `[tokens, width]`. It may be either half of x.
+        arithmetic: "sglang" gives the bits of SGLang's kernels.
     """
     if out is None:
         check_can_allocate("act_and_mul: x", x)
         out = x.new_empty((*x.shape[:-1], x.shape[-1] // 2))
-    ops().act_and_mul(x, out, activation)
+    ops().act_and_mul(x, out, activation, arithmetic)
     return out
 
 
 def can_use_act_and_mul(dtype: DType = "bf16", *, arch: Arch | None = None) -> bool:
     """Whether `act_and_mul` takes this dtype."""
     return ask("can_use_act_and_mul", dtype, arch)
+
+
+def rmsnorm(
+    x: Tensor,
+    weight: Tensor,
+    out: Tensor | None = None,
+    *,
+    residual: Tensor | None = None,
+    norm: Literal["rms", "gemma", "none"] = "rms",
+    eps: float = 1e-06,
+) -> Tensor:
+    """Sets `out = x * rsqrt(mean(x * x) + eps) * weight`, over the last dimension.
+
+    Args:
+        x: fp16 or bf16, `[rows, width]` or `[tokens, heads, width]`.
+        out: Shaped like x. It may be x.
+        residual: If given, x is added to it in place, and the sum is normalized.
+        norm: "gemma" has a gain of `1 + weight`. It can't be "none".
+    """
+    if out is None:
+        check_can_allocate("rmsnorm: x", x)
+        out = x.new_empty(x.shape)
+    ops().rmsnorm(x, weight, out, residual, norm, eps)
+    return out
+
+
+def can_use_rmsnorm(dtype: DType = "bf16", *, arch: Arch | None = None) -> bool:
+    """Whether `rmsnorm` takes this dtype."""
+    return ask("can_use_rmsnorm", dtype, arch)
+
+
+def argmax(logits: Tensor, out: Tensor | None = None) -> Tensor:
+    """The position of each row's greatest value, and the lowest among equals. NaN is passed over.
+
+    Args:
+        logits: fp32, fp16 or bf16 `[rows, width]`.
+        out: int32 or int64 `[rows]`.
+    """
+    if out is None:
+        check_can_allocate("argmax: logits", logits)
+        out = logits.new_empty(logits.shape[:1], dtype=torch_dtype("int64"))
+    ops().argmax(logits, out)
+    return out
+
+
+def can_use_argmax(dtype: DType = "fp32", *, arch: Arch | None = None) -> bool:
+    """Whether `argmax` takes this dtype."""
+    return ask("can_use_argmax", dtype, arch)
+
+
+def clamp_position(seq_lens: Tensor, out: Tensor | None = None) -> Tensor:
+    """Sets `out = max(seq_lens - 1, 0)`. Each is int32 or int64."""
+    if out is None:
+        check_can_allocate("clamp_position: seq_lens", seq_lens)
+        out = seq_lens.new_empty(seq_lens.shape, dtype=torch_dtype("int64"))
+    ops().clamp_position(seq_lens, out)
+    return out
+
+
+def can_use_clamp_position(*, arch: Arch | None = None) -> bool:
+    """Whether its kernel can be built."""
+    return ask("can_use_clamp_position", arch)
+
+
+def copy_fields(anchor: Tensor, descriptor: Tensor) -> None:
+    """Makes the copies that SGLang's small_field_copy describes. It refuses fields that overlap.
+
+    Args:
+        anchor: Any tensor on the fields' device.
+        descriptor: int64 on the host. For each field: source, target, rows, columns, the two row strides, and kind.
+    """
+    ops().copy_fields(anchor, descriptor)
+
+
+def can_use_copy_fields(*, arch: Arch | None = None) -> bool:
+    """Whether its kernel can be built."""
+    return ask("can_use_copy_fields", arch)

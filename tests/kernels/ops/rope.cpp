@@ -9,13 +9,14 @@
 // Emulated: qknorm_rope head_dim=512 is_neox=false dtype=fp16
 // Emulated: qknorm_rope_store head_dim=128 rope_dim=64 kv_dtype=fp8_e4m3 norm=gemma
 // Emulated: qknorm_rope_store head_dim=48 rope_dim=18 dtype=fp16
-// Emulated: qknorm_rope_store head_dim=64 is_neox=false dtype=fp16 kv_dtype=fp8_e5m2 norm=none
+// Emulated: qknorm_rope_store head_dim=64 is_neox=false dtype=fp16 kv_dtype=fp8_e5m2 norm=none arithmetic=kjit,sglang
 // Emulated: qknorm_rope_store head_dim=24 rope_dim=10 is_neox=false dtype=fp16 kv_dtype=fp8_e4m3
 
 namespace kjit::testing {
 namespace {
 
 using enum ops::Norm;
+using enum ops::Arithmetic;
 
 constexpr bool kNeox = true;
 constexpr bool kInterleaved = false;
@@ -30,7 +31,8 @@ std::vector<RopeKey> built(std::vector<RopeKey> keys, std::initializer_list<Rope
   return keys;
 }
 
-RopeKey stored(RopeKey key, DType kv_dtype, ops::Norm norm) {
+RopeKey stored(RopeKey key, DType kv_dtype, ops::Norm norm, ops::Arithmetic arithmetic = ops::Arithmetic::kKjit) {
+  key.arithmetic = arithmetic;
   key.kv_dtype = kv_dtype;
   key.norm = norm;
   return key;
@@ -79,12 +81,16 @@ std::vector<RopeKey> rope_store_keys() {
       {
           kPlainStore,
           kFp8Store,
+          stored({}, fp8_e4m3, kRms, kSglang),
+          stored({64, 64, kInterleaved, fp16, fp16}, fp8_e5m2, kNone, kSglang),
           stored({48, 18, kNeox, fp16, fp32}, fp16, kRms),
           stored({64, 64, kInterleaved, fp16, fp16}, fp8_e5m2, kNone),
           stored({24, 10, kInterleaved, fp16, fp32}, fp8_e4m3, kRms),
       },
       {
           stored({128, 96, kNeox, fp16, fp16}, fp16, kRms),
+          stored({256, 256}, bf16, kGemma, kSglang),
+          stored({128, 64}, fp8_e4m3, kRms, kSglang),
           stored({128, 128, kInterleaved, bf16, fp32}, bf16, kRms),
           stored({512, 512, kInterleaved, fp16, fp32}, fp16, kRms),
           stored({128, 128, kNeox, bf16, bf16}, bf16, kNone),
@@ -106,7 +112,9 @@ Skews random_skews(Random& random) {
 
 RopeCase large_batch(RopeCase description) {
   constexpr std::int64_t kThreadsPerMultiprocessor = 2100;
-  const std::int64_t lanes = std::min<std::int64_t>(description.key.head_dim / 8, 32);
+  const RopeKey& key = description.key;
+  const bool is_rope_alone = !key.kv_dtype && key.norm == kNone;
+  const std::int64_t lanes = std::clamp<std::int64_t>((is_rope_alone ? key.rope_dim : key.head_dim) / 8, 1, 32);
   const std::int64_t heads = description.q_heads + description.k_heads * (description.key.kv_dtype ? 2 : 1);
   description.tokens = kThreadsPerMultiprocessor * rig().gpu.multiprocessors / (lanes * heads) | 1;
   return description;

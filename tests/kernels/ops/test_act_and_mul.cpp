@@ -7,8 +7,11 @@ namespace kjit::testing {
 using enum ops::Activation;
 
 TEST_CASE("act_and_mul is right for every finite gate value", "[act_and_mul]") {
-  ActivationCall call(
-      {.tokens = 1, .width = 65536, .activation = GENERATE(kSilu, kGelu, kGeluTanh), .dtype = GENERATE(bf16, fp16)});
+  ActivationCall call({.tokens = 1,
+                       .width = 65536,
+                       .activation = GENERATE(kSilu, kGelu, kGeluTanh),
+                       .arithmetic = GENERATE(ops::Arithmetic::kKjit, ops::Arithmetic::kSglang),
+                       .dtype = GENERATE(bf16, fp16)});
   auto* gates = call.arena.host<std::uint16_t>(call.args.x);
   for (std::uint32_t code = 0; code < 65536; ++code) {
     if (std::isfinite(FloatFormat::of(call.args.x.dtype).decode(code))) gates[code] = static_cast<std::uint16_t>(code);
@@ -39,7 +42,7 @@ TEST_CASE("act_and_mul may write over either half of x", "[act_and_mul][sanitize
 
 TEST_CASE("act_and_mul names a bad argument, and writes nothing", "[act_and_mul]") {
   ActivationCall call({.width = 64});
-  auto& [x, out, activation] = call.args;
+  auto& [x, out, activation, arithmetic] = call.args;
   CHECK(refusal(call, x.shape[1], 127) == "act_and_mul: x has width 127, expected an even one");
   CHECK(refusal(call, out.shape[1], 32) == "act_and_mul: out has shape [3, 32], expected [3, 64] to match half of x");
   CHECK_THAT(refusal(call, x.dtype, fp32), mentions("act_and_mul: x has dtype fp32"));

@@ -15,17 +15,18 @@ HostCost store_cache_host_cost() {
   workloads::StoreCall call(description);
   const ops::StoreCacheArgs& args = call.args;
   const auto copy = [](const Tensor& rows, const Tensor& cache) {
-    return kernels::RowCopy{static_cast<const char*>(rows.data), static_cast<char*>(cache.data), rows.stride_bytes(0),
-                            cache.stride_bytes(0)};
+    return kernels::RowCopy{static_cast<const char*>(rows.data),
+                            rows.stride_bytes(0),
+                            {static_cast<char*>(cache.data), cache.stride_bytes(0)}};
   };
   kernels::StoreCacheParams params{
       .k = copy(args.k, args.k_cache),
       .v = copy(args.v, args.v_cache),
       .slots = {.indices = {static_cast<const char*>(args.indices.data), size_of(int64), true},
+                .count = 1,
                 .limit = args.k_cache.shape[0],
                 .reserved = -1,
                 .skip_negative = false},
-      .tokens = 1,
       .unit = kernels::kWidestAccess};
   const Spec spec = description.spec().resolved(rig.gpu.target, rig.config.pdl);
   gpu::BareLaunch bare(rig.device, rig.runtime.kernel(spec).handle(),

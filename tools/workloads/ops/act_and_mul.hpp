@@ -13,6 +13,7 @@ struct ActivationCase {
   std::int64_t tokens = 3;
   std::int64_t width = 1024;
   ops::Activation activation = ops::Activation::kSilu;
+  ops::Arithmetic arithmetic = ops::Arithmetic::kKjit;
   DType dtype = bf16;
   std::int64_t gap = 0;     ///< Elements between the rows of each matrix.
   std::int64_t offset = 0;  ///< Elements before each matrix.
@@ -26,7 +27,10 @@ class ActivationCall : public Workload {
     const auto matrix = [&](const char* name, std::int64_t width) {
       return arena.tensor(name, about.dtype, {about.tokens, width}, {width + about.gap, 1}, 2 * about.offset);
     };
-    args = {.x = matrix("x", 2 * about.width), .out = matrix("out", about.width), .activation = about.activation};
+    args = {.x = matrix("x", 2 * about.width),
+            .out = matrix("out", about.width),
+            .activation = about.activation,
+            .arithmetic = about.arithmetic};
     refill(0);
   }
 
@@ -46,6 +50,9 @@ class ActivationCall : public Workload {
     const double cubic = std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x);
     const double exponent = args.activation == ops::Activation::kSilu ? x : 2 * cubic;
     const double exact = x / (1 + std::exp(-exponent));
+    if (args.activation == ops::Activation::kGeluTanh && args.arithmetic == ops::Arithmetic::kSglang) {
+      return around(exact, std::fabs(x) * 0x1p-11 + kLeastNormal);  // PTX's bound for tanh.approx.
+    }
     // The exponent's own error grows with it, and a sigmoid below the least normal number is flushed.
     const double relative = (8 * std::clamp(-exponent, 1.0, 1e3) + 12) * kUnit;
     return around(exact, std::fabs(exact) * relative + (std::fabs(x) + 1) * kLeastNormal);
@@ -71,6 +78,10 @@ inline Suite act_and_mul_suite() {
        {std::pair("SiLU", kSilu), std::pair("GELU", kGelu), std::pair("tanh GELU", kGeluTanh)}) {
     check(name, {.activation = activation});
     check(name + std::string(" in a large batch"), {.tokens = 801, .width = 3072, .activation = activation});
+  }
+  for (const std::int64_t tokens : {3, 801}) {
+    check("SGLang's tanh GELU on " + std::to_string(tokens) + " tokens",
+          {tokens, 3072, kGeluTanh, ops::Arithmetic::kSglang});
   }
   check("an odd width in fp16", {.width = 333, .dtype = fp16});
   add_batches<ActivationCall>(suite.timed, "SiLU width=3072", ActivationCase{.width = 3072});

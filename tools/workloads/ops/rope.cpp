@@ -3,12 +3,15 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstring>
 #include <numbers>
 #include <random>
 #include <utility>
 
+#include "base/format.hpp"
 #include "ops/words.hpp"
 #include "workloads/ops/rope_reference.hpp"
+#include "workloads/ops/store_cache.hpp"
 #include "workloads/parallel.hpp"
 
 namespace kjit::workloads {
@@ -31,8 +34,16 @@ std::vector<std::uint16_t> make_pools(const FloatFormat& format, std::mt19937_64
 }  // namespace
 
 Spec RopeKey::spec() const {
-  if (!kv_dtype) return ops::qknorm_rope_template()(head_dim, rope_dim, is_neox, dtype, table_dtype, round_first);
-  return ops::qknorm_rope_store_template()(head_dim, rope_dim, is_neox, dtype, *kv_dtype, ops::word_of(norm));
+  if (!kv_dtype && norm == ops::Norm::kNone) return ops::rope_template()(rope_dim, is_neox, dtype, table_dtype);
+  const std::string common =
+      text("head_dim={} dtype={} arithmetic={}", head_dim, name_of(dtype), ops::word_of(arithmetic));
+  if (rope_dim == 0) return ops::qknorm_template().parse(text("{} norm={}", common, ops::word_of(norm)));
+  const std::string rotated = text("{} rope_dim={} is_neox={}", common, rope_dim, is_neox);
+  if (kv_dtype)
+    return ops::qknorm_rope_store_template().parse(
+        text("{} kv_dtype={} norm={}", rotated, name_of(*kv_dtype), ops::word_of(norm)));
+  return ops::qknorm_rope_template().parse(
+      text("{} cache_dtype={} round_norm_before_rope={}", rotated, name_of(table_dtype), round_first));
 }
 
 Skews skew_of(std::string_view tensor, Skew skew) {
@@ -80,6 +91,7 @@ RopeCall::RopeCall(RopeCase description, Arena::Memory memory)
   args.is_neox = key.is_neox;
   args.norm = key.norm;
   args.eps = case_.eps;
+  args.arithmetic = key.arithmetic;
   if (case_.scaled) std::tie(args.k_scale, args.v_scale) = std::pair(0.37F, device_scale(1));
   if (case_.padded) args.slots = {.reserved_skip_index = 1, .skip_negative = true};
   refill(0);
@@ -151,50 +163,67 @@ ops::QknormRopeArgs RopeCall::in_place_args() const {
           .positions = args.positions,
           .is_neox = args.is_neox,
           .eps = args.eps,
-          .round_norm_before_rope = case_.key.round_first};
+          .round_norm_before_rope = case_.key.round_first,
+          .arithmetic = args.arithmetic};
 }
 
 void RopeCall::call(Runtime& runtime) const {
-  if (case_.key.kv_dtype) {
-    ops::qknorm_rope_store(runtime, args, rig().stream);
-  } else {
-    ops::qknorm_rope(runtime, in_place_args(), rig().stream);
-  }
+  const Stream stream = rig().stream;
+  if (case_.key.kv_dtype) return ops::qknorm_rope_store(runtime, args, stream);
+  const ops::QknormRopeArgs both = in_place_args();
+  if (case_.key.rope_dim == 0)
+    return ops::qknorm(runtime, {args.q, args.k, both.q_weight, both.k_weight, args.norm, args.eps, args.arithmetic},
+                       stream);
+  if (case_.key.norm == ops::Norm::kNone)
+    return ops::rope(runtime, {args.q, args.k, args.cos_sin_cache, args.positions, args.is_neox}, stream);
+  ops::qknorm_rope(runtime, both, stream);
 }
 
 /// Judges the device's heads, and takes them into the host copy.
 std::string RopeCall::expect_rotated(const std::string& name, const Tensor& tensor,
                                      const std::optional<Tensor>& weight) {
-  const RopeReference reference{format_, args.norm, args.eps, args.is_neox, case_.key.round_first};
+  if (tensor.rank == 0) return {};
+  const RopeKey& key = case_.key;
+  const bool as_sglang = key.arithmetic == ops::Arithmetic::kSglang;
+  const RopeReference reference{.format = format_,
+                                .norm = args.norm,
+                                .eps = args.eps,
+                                .is_neox = args.is_neox,
+                                .rounds_norm = key.round_first || (as_sglang && key.kv_dtype),
+                                .rounds_products = key.round_first && !(as_sglang && key.table_dtype == fp32)};
   const std::vector<double> gains = weight ? decoded(arena, *weight, {}) : std::vector<double>();
   return accept_rows(arena, name, tensor, [&](Arena::Sizes head) {
     const std::int64_t position = arena.integer(args.positions, {*head.begin()});
-    return reference(decoded(arena, tensor, head), gains, decoded(arena, args.cos_sin_cache, {position}));
+    const std::vector<double> angles =
+        key.rope_dim > 0 ? decoded(arena, args.cos_sin_cache, {position}) : std::vector<double>();
+    return reference(decoded(arena, tensor, head), gains, angles);
   });
 }
 
 void RopeCall::expect_cached(const Tensor& tensor, const Tensor& cache, const ops::Scale& scale) {
-  const bool is_fp8 = size_of(cache.dtype) == 1;
-  const FloatFormat& kv_format = FloatFormat::of(args.kv_dtype.value_or(cache.dtype));
+  if (tensor.rank == 0) return;
+  const DType kv_dtype = args.kv_dtype.value_or(cache.dtype);
   const Tensor* on_device = std::get_if<Tensor>(&scale);
   const float divisor = on_device != nullptr ? *arena.host<float>(*on_device) : std::get<float>(scale);
   const std::vector<std::uint8_t> found = download<std::uint8_t>(cache);
+  const std::int64_t head_bytes = case_.key.head_dim * size_of(kv_dtype);
 
-  in_parallel(case_.tokens, std::ssize(found), [&](std::int64_t token) {
+  in_parallel(args.indices.shape[0], std::ssize(found), [&](std::int64_t token) {
     const std::int64_t slot = arena.integer(args.indices, {token});
     if (slot < 0 || slot == args.slots.reserved_skip_index) return;
-    auto* row = arena.host<std::uint8_t>(cache, {slot});
-    for (std::int64_t number = 0, column = 0; number < tensor.shape[1]; ++number) {
+    for (std::int64_t number = 0; number < tensor.shape[1]; ++number) {
+      char* place = cached(arena, cache, slot, number) + (cache.rank == 4 ? 0 : number * head_bytes);
+      if (size_of(kv_dtype) > 1) {
+        std::memcpy(place, head(tensor, token, number).data(), static_cast<std::size_t>(head_bytes));
+        continue;
+      }
+      const std::uint8_t* stored = found.data() + (place - arena.host(cache));
       for (const std::uint16_t code : head(tensor, token, number)) {
-        if (is_fp8) {
-          const float quotient = static_cast<float>(format_->decode(code)) / divisor;
-          const std::uint8_t stored = found[static_cast<std::size_t>(slot * cache.strides[0] + column)];
-          const bool both_nan = std::isnan(quotient) && std::isnan(kv_format.decode(stored));
-          row[column] = both_nan ? stored : static_cast<std::uint8_t>(kv_format.nearest(quotient));
-        } else {
-          reinterpret_cast<std::uint16_t*>(row)[column] = code;
-        }
-        ++column;
+        const std::uint32_t expected =
+            quantized(format_->decode(code), divisor, args.q.dtype, kv_dtype, args.arithmetic);
+        const auto is_nan = [&](std::uint32_t byte) { return std::isnan(FloatFormat::of(kv_dtype).decode(byte)); };
+        *place++ = static_cast<char>(is_nan(expected) && is_nan(*stored) ? *stored : expected);
+        ++stored;
       }
     }
   });

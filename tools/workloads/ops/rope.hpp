@@ -10,14 +10,14 @@
 #include <string_view>
 #include <vector>
 
-#include "kjit/ops/qknorm_rope.hpp"
-#include "kjit/ops/qknorm_rope_store.hpp"
+#include "kjit/ops.hpp"
 #include "workloads/float_format.hpp"
 #include "workloads/workload.hpp"
 
 namespace kjit::workloads {
 
-/// A specialization: of qknorm_rope_store if it has a `kv_dtype`, else of qknorm_rope.
+/// A specialization: of qknorm_rope_store if it has a `kv_dtype`, else of qknorm if `rope_dim` is 0, of rope if it has
+/// no norm, and otherwise of qknorm_rope.
 struct RopeKey {
   std::int64_t head_dim = 128;
   std::int64_t rope_dim = 128;
@@ -27,6 +27,7 @@ struct RopeKey {
   bool round_first = false;
   std::optional<DType> kv_dtype{};
   ops::Norm norm = ops::Norm::kRms;
+  ops::Arithmetic arithmetic = ops::Arithmetic::kKjit;
 
   Spec spec() const;
 };
@@ -85,6 +86,8 @@ class RopeCall : public Workload {
   const FloatFormat* format_;
 };
 
+Suite qknorm_suite();
+Suite rope_suite();
 Suite qknorm_rope_suite();
 Suite qknorm_rope_store_suite();
 

@@ -24,7 +24,7 @@ std::vector<Interval> normalized(const RopeReference& reference, std::span<const
     if (reference.norm == ops::Norm::kNone) continue;
     const double gain = weight[index] + (reference.norm == ops::Norm::kGemma ? 1 : 0);
     values[index] = widened(values[index] * (inverse_rms * gain), error);
-    if (reference.round_first) values[index] = rounded(format, values[index]);
+    if (reference.rounds_norm) values[index] = rounded(format, values[index]);
   }
   return values;
 }
@@ -35,7 +35,7 @@ std::vector<Interval> RopeReference::operator()(std::span<const double> head, st
                                                 std::span<const double> angles) const {
   std::vector<Interval> values = normalized(*this, head, weight);
   const auto product = [&](Interval value, double factor) {
-    return round_first ? rounded(*format, value * factor) : widened(value * factor, kUnit);
+    return rounds_products ? rounded(*format, value * factor) : widened(value * factor, kUnit);
   };
   const std::size_t pairs = angles.size() / 2;
   for (std::size_t pair = 0; pair < pairs; ++pair) {
@@ -49,6 +49,20 @@ std::vector<Interval> RopeReference::operator()(std::span<const double> head, st
     second = product(b, cosine) + product(a, sine);
   }
   return values;
+}
+
+std::uint32_t quantized(double value, float scale, DType dtype, DType kv_dtype, ops::Arithmetic arithmetic) {
+  const FloatFormat& kv_format = FloatFormat::of(kv_dtype);
+  if (arithmetic == ops::Arithmetic::kKjit) return kv_format.nearest(static_cast<float>(value) / scale);
+  const FloatFormat& format = FloatFormat::of(dtype);
+  const auto round = [&](float exact) { return static_cast<float>(format.decode(format.nearest(exact))); };
+  const float quotient = round(static_cast<float>(value) / round(scale));
+  // Half a number needs no saturating. The code after the largest is NaN in e4m3, and infinity in e5m2.
+  const std::uint32_t code = kv_format.nearest(quotient);
+  const bool overflows =
+      std::fabs(2 * kv_format.decode(kv_format.nearest(quotient / 2))) > std::fabs(kv_format.decode(code)) &&
+      std::fabs(quotient) > 1;
+  return overflows ? code + 1 : code;
 }
 
 }  // namespace kjit::workloads

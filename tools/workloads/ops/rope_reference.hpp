@@ -17,11 +17,15 @@ struct RopeReference {
   ops::Norm norm;
   double eps;
   bool is_neox;
-  bool round_first;
+  bool rounds_norm;
+  bool rounds_products;
 
   /// `angles` holds the cosines and then the sines.
   std::vector<Interval> operator()(std::span<const double> head, std::span<const double> weight,
                                    std::span<const double> angles) const;
 };
+
+/// The fp8 code that a cache gets for a value of `dtype`.
+std::uint32_t quantized(double value, float scale, DType dtype, DType kv_dtype, ops::Arithmetic arithmetic);
 
 }  // namespace kjit::workloads

@@ -19,6 +19,25 @@ void add_timed(Suite& suite, const std::string& name, const RopeKey& key) {
 
 }  // namespace
 
+Suite qknorm_suite() {
+  const RopeKey as_sglang{.rope_dim = 0, .arithmetic = ops::Arithmetic::kSglang};
+  Suite suite{checks_of({.rope_dim = 0}), Limit::kInPlace};
+  suite.checks.push_back(check("SGLang's arithmetic", {.key = as_sglang}));
+  suite.checks.push_back(
+      check("Gemma's norm",
+            {.key = {.head_dim = 256, .rope_dim = 0, .norm = ops::Norm::kGemma, .arithmetic = as_sglang.arithmetic}}));
+  add_timed(suite, "head_dim=128 heads=32+8", as_sglang);
+  return suite;
+}
+
+Suite rope_suite() {
+  Suite suite{checks_of({.norm = ops::Norm::kNone}), Limit::kInPlace};
+  suite.checks.push_back(check("interleaved pairs in part of each head",
+                               {.key = {.head_dim = 192, .rope_dim = 64, .is_neox = false, .norm = ops::Norm::kNone}}));
+  add_timed(suite, "head_dim=128 heads=32+8", {.norm = ops::Norm::kNone});
+  return suite;
+}
+
 Suite qknorm_rope_suite() {
   Suite suite{checks_of({}), Limit::kInPlace};
   suite.checks.push_back(check("interleaved pairs in fp16", {.key = {64, 64, false, fp16}}));
@@ -30,11 +49,15 @@ Suite qknorm_rope_suite() {
 
 Suite qknorm_rope_store_suite() {
   Suite suite{checks_of({.kv_dtype = bf16}), Limit::kInPlace};
-  suite.checks.insert(suite.checks.end(),
-                      {check("a scaled fp8 cache", {.key = {.kv_dtype = fp8_e4m3}, .scaled = true}),
-                       check("no norm", {.key = {.kv_dtype = bf16, .norm = ops::Norm::kNone}}),
-                       check("Gemma's norm", {.key = {.rope_dim = 64, .kv_dtype = bf16, .norm = ops::Norm::kGemma}}),
-                       check("padding slots are skipped", {.key = {.kv_dtype = bf16}, .padded = true})});
+  suite.checks.insert(
+      suite.checks.end(),
+      {check("a scaled fp8 cache", {.key = {.kv_dtype = fp8_e4m3}, .scaled = true}),
+       check("SGLang's arithmetic", {.key = {.kv_dtype = bf16, .arithmetic = ops::Arithmetic::kSglang}}),
+       check("SGLang's arithmetic with fp8",
+             {.key = {.kv_dtype = fp8_e4m3, .arithmetic = ops::Arithmetic::kSglang}, .scaled = true}),
+       check("no norm", {.key = {.kv_dtype = bf16, .norm = ops::Norm::kNone}}),
+       check("Gemma's norm", {.key = {.rope_dim = 64, .kv_dtype = bf16, .norm = ops::Norm::kGemma}}),
+       check("padding slots are skipped", {.key = {.kv_dtype = bf16}, .padded = true})});
   add_timed(suite, "head_dim=128 heads=32+8 bf16", {.kv_dtype = bf16});
   add_timed(suite, "head_dim=128 heads=32+8 fp8", {.kv_dtype = fp8_e4m3});
   return suite;

@@ -11,14 +11,24 @@
 
 namespace kjit::workloads {
 
+/// The host copy of one head of a slot. A cache that is not paged has only head 0.
+inline char* cached(Arena& arena, const Tensor& cache, std::int64_t slot, std::int64_t head) {
+  return cache.rank == 4 ? arena.host(cache, {slot / cache.shape[1], slot % cache.shape[1], head})
+                         : arena.host(cache, {slot});
+}
+
 /// The reference for one pair of tensors.
 inline void expect_rows_stored(Arena& arena, const Tensor& rows, const Tensor& cache, const Tensor& indices,
                                const ops::SlotOptions& options) {
-  const std::int64_t bytes = rows.shape[1] * (rows.rank == 3 ? rows.shape[2] : 1) * size_of(rows.dtype);
-  for (std::int64_t token = 0; token < rows.shape[0]; ++token) {
+  if (rows.rank == 0) return;
+  const std::int64_t heads = cache.rank == 4 ? cache.shape[2] : 1;
+  const std::int64_t bytes = rows.shape[1] * (rows.rank == 3 ? rows.shape[2] : 1) * size_of(rows.dtype) / heads;
+  for (std::int64_t token = 0; token < indices.shape[0]; ++token) {
     const std::int64_t slot = arena.integer(indices, {token});
-    if (slot < 0 || slot == options.reserved_skip_index) continue;
-    std::memcpy(arena.host(cache, {slot}), arena.host(rows, {token}), static_cast<std::size_t>(bytes));
+    for (std::int64_t head = 0; head < heads && slot >= 0 && slot != options.reserved_skip_index; ++head) {
+      std::memcpy(cached(arena, cache, slot, head), arena.host(rows, {token}) + head * bytes,
+                  static_cast<std::size_t>(bytes));
+    }
   }
 }
 

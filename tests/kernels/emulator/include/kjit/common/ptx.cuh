@@ -59,6 +59,8 @@ inline float fast_reciprocal(float value) {
   return flushed(1.0F / flushed(value));
 }
 
+inline float fast_tanh(float value) { return std::tanh(value); }
+
 inline u32 cluster_rank() { return emulator::block_rank(); }
 inline u32 cluster_size() { return emulator::cluster_blocks(); }
 inline void cluster_arrive() { emulator::arrive_in_cluster(); }
