@@ -2,7 +2,8 @@
 
 add_library(kjit_test_faults OBJECT support/faults.cpp)
 target_link_libraries(kjit_test_faults PUBLIC kjit_core kjit_test_support)
-target_link_options(kjit_test_faults INTERFACE LINKER:--wrap=write,--wrap=fsync,--wrap=rename,--wrap=fcntl,--wrap=geteuid)
+target_link_options(kjit_test_faults INTERFACE LINKER:--wrap=write,--wrap=fsync,--wrap=rename,--wrap=fcntl,--wrap=geteuid
+  LINKER:--wrap=open,--wrap=opendir,--wrap=pread,--wrap=posix_spawn)
 
 add_executable(kjit_test_host support/host.cpp)
 target_compile_options(kjit_test_host PRIVATE -O0)
@@ -35,6 +36,18 @@ foreach(file IN LISTS runtime_tests)
   string(REGEX REPLACE ".*/([a-z]+)/test_([a-z_]+)\\.cpp$" "\\1.\\2" name ${file})
   cmake_path(GET file STEM stem)
   kjit_runtime_test(${name} "[#${stem}]~[arch]")
+endforeach()
+
+# A program of their own, which is quick to build with ThreadSanitizer.
+file(GLOB concurrency_tests CONFIGURE_DEPENDS concurrency/*.cpp)
+add_executable(kjit_concurrency_tests ${concurrency_tests})
+target_link_libraries(kjit_concurrency_tests PRIVATE kjit_test_faults kjit_fake_cuda kjit_test_main)
+add_dependencies(kjit_concurrency_tests kjit_worker)
+foreach(file IN LISTS concurrency_tests)
+  cmake_path(GET file STEM stem)
+  string(REPLACE test_ concurrency. name ${stem})
+  add_test(NAME ${name} COMMAND kjit_concurrency_tests --filenames-as-tags "[#${stem}]")
+  set_tests_properties(${name} PROPERTIES TIMEOUT 900 FAIL_REGULAR_EXPRESSION "No tests ran")
 endforeach()
 
 file(COPY cache/format1 DESTINATION ${PROJECT_BINARY_DIR}/tests NO_SOURCE_PERMISSIONS)

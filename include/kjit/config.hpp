@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <cstddef>
 #include <cstdint>
 #include <filesystem>
 #include <functional>
@@ -27,14 +28,14 @@ struct KJIT_API Config {
   std::vector<Path> cache_read_dirs{};
   /// KJIT_CACHE_MAX_SIZE: the cap on `cache_dir`, in bytes, or 0 for none. The least recently used entries go first.
   std::uint64_t cache_max_size = 0;
-  /// KJIT_LOCK_TIMEOUT: how long to wait for another process's compile of the same kernel before repeating it.
+  /// KJIT_LOCK_TIMEOUT: how long another process's compile of the same kernel may stand still before it is repeated.
   std::chrono::milliseconds lock_timeout = std::chrono::seconds(10);
 
   /// KJIT_NO_COMPILE: a cache miss is an error, except in `prewarm`.
   bool no_compile = false;
   /// KJIT_RECORD: a manifest that gains each spec which is loaded, or which `can_use` says yes to.
   Path record{};
-  /// KJIT_COMPILE_TIMEOUT.
+  /// KJIT_COMPILE_TIMEOUT. Time in the queue doesn't count.
   std::chrono::milliseconds compile_timeout = std::chrono::seconds(120);
   /// KJIT_COMPILE_MEMORY: the worker's cap, in bytes.
   std::uint64_t compile_memory = std::uint64_t{8} << 30U;
@@ -61,6 +62,12 @@ struct KJIT_API Config {
   LogLevel log_level = LogLevel::kWarn;
   /// Empty writes to stderr.
   LogSink log_sink{};
+
+  /// KJIT_JOBS: the most compiles that the process runs at once. 0 means as many as its CPUs and memory allow.
+  std::size_t jobs = 0;
+  /// Asked every 50 ms on a thread that waits for a build, and never on a hit. A yes ends the compile, and the call
+  /// throws kCancelled.
+  std::function<bool()> cancelled{};
 
   /// The defaults, overridden by the variables that are set and not empty. Throws for a malformed one.
   static Config from_environment();

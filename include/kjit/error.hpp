@@ -16,7 +16,8 @@ enum class ErrorKind : std::uint8_t {
   kCompile,          ///< NVRTC rejected the source, crashed on it or ran past a limit.
   kToolchain,        ///< NVRTC, the worker or the driver is missing, or they don't fit together.
   kDriver,           ///< A CUDA driver call failed.
-  kIo,               ///< A fault of the system that may pass, and so is never remembered.
+  kIo,               ///< A fault of the system that may pass.
+  kCancelled,        ///< `Config::cancelled` ended a wait.
 };
 
 /// The one exception type that kjit throws.

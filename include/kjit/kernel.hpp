@@ -108,8 +108,11 @@ class KJIT_API Kernel {
   }
   void launch_with(const Launch& config, std::span<const Arg> args) const;
 
-  /// How many clusters of this shape the GPU runs at once: 0 if it can't, or if clusters are turned off. The grid and
-  /// the stream don't matter. The answer is remembered, so a launch path may ask.
+  /// How many clusters of this shape run at once on the launch's stream, which in a green context has only part of the
+  /// GPU. The grid doesn't matter. The answer is remembered for the stream's context, so a launch path may ask.
+  ///
+  /// It is 0 if none fits, if the query fails, if clusters are turned off, and on Thor and from sm_120 on, where they
+  /// have not been shown to pay. A launch may use clusters there all the same.
   int max_clusters(const Launch& config) const;
 
   std::span<const ArgType> signature() const;

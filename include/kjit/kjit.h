@@ -29,7 +29,8 @@ typedef enum kjit_status {
   KJIT_ERROR_TOOLCHAIN = 5,        /* NVRTC, the worker or the driver is missing, or they don't fit together. */
   KJIT_ERROR_DRIVER = 6,           /* A CUDA driver call failed. */
   KJIT_ERROR_IO = 7,               /* A fault of the system that may pass. */
-  KJIT_ERROR_INTERNAL = 8          /* Out of memory, or a bug in kjit. */
+  KJIT_ERROR_INTERNAL = 8,         /* Out of memory, or a bug in kjit. */
+  KJIT_ERROR_CANCELLED = 9         /* kjit_config's `cancelled` ended a wait. */
 } kjit_status;
 
 /* Why this thread's latest failed call failed. Valid until its next one fails; never null. */
@@ -102,6 +103,9 @@ typedef struct kjit_config {
   /* Called on whichever thread logs, perhaps on several at once. Null writes to stderr. */
   void (*log)(void* context, kjit_log_level level, const char* message);
   void* log_context;
+  /* May be null. Asked every 50 ms on a thread that waits for a build; other than 0 ends the compile and the call. */
+  int32_t (*cancelled)(void* context);
+  void* cancelled_context;
 } kjit_config;
 
 /* `config` may be null. This does not initialize CUDA. */
@@ -177,8 +181,12 @@ KJIT_C_API void kjit_spec_destroy(kjit_spec* spec);
  * kjit_last_error(). `arch` is like 90 for sm_90; 0 means the current context's GPU, or else all local GPUs. */
 KJIT_C_API kjit_status kjit_can_use(kjit_runtime* runtime, const kjit_spec* spec, int32_t arch);
 
+/* Sets `ready` to 1 if a launch on `device` would now be a hit. Otherwise it sets 0, and builds and loads the spec in
+ * the background. It never waits. A failure there is logged and tried again, and kjit_can_use tells the reason. */
+KJIT_C_API kjit_status kjit_ready(kjit_runtime* runtime, const kjit_spec* spec, int32_t device, int32_t* ready);
+
 /* Puts every spec for every arch in the disk cache, and does not initialize CUDA. No archs means the local GPUs, and 0
- * jobs one for each core. If builds fail the rest are still made, and the status is KJIT_ERROR_COMPILE. */
+ * jobs the queue's width. If builds fail the rest are still made, and the status is KJIT_ERROR_COMPILE. */
 KJIT_C_API kjit_status kjit_prewarm(kjit_runtime* runtime, kjit_spec* const* specs, size_t spec_count,
                                     const int32_t* archs, size_t arch_count, size_t jobs);
 

@@ -69,6 +69,7 @@ class KJIT_API Spec {
 
  private:
   friend class Template;
+  friend class OwnedSpec;
 
   Spec(const Declaration& declaration, std::uint64_t id) : declaration_(&declaration), template_id_(id) {}
 

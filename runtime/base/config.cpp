@@ -8,7 +8,9 @@
 
 #include "base/environment.hpp"
 #include "base/format.hpp"
+#include "base/home.hpp"
 #include "base/strings.hpp"
+#include "base/text_file.hpp"
 
 namespace kjit {
 namespace {
@@ -44,6 +46,20 @@ std::optional<std::uint64_t> parse_bytes(std::string_view value) {
   return std::nullopt;
 }
 
+std::optional<std::size_t> parse_count(std::string_view value) {
+  const std::optional<std::int64_t> count = parse_integer(value);
+  return count && *count >= 0 ? std::optional(static_cast<std::size_t>(*count)) : std::nullopt;
+}
+
+/// A .env file, a Dockerfile or a systemd unit passes on a path's ~ as it was written.
+Path to_path(const char* variable, const Path& written) {
+  try {
+    return expand_home(written);
+  } catch (const Error& error) {
+    fail(error.kind(), "{}: {}", variable, error.what());
+  }
+}
+
 std::optional<LogLevel> parse_level(std::string_view value) {
   constexpr std::array<std::pair<std::string_view, LogLevel>, 9> kLevels{{{"trace", LogLevel::kTrace},
                                                                           {"debug", LogLevel::kDebug},
@@ -73,25 +89,32 @@ Config Config::from_variables(const std::function<std::string(const char* name)>
     const std::string value(trim(lookup(variable)));
     if (value.empty()) return;
     const auto parsed = parse(value);
-    if (!parsed) fail(ErrorKind::kInvalidArgument, "{}={}: expected {}", variable, value, expected);
+    if (!parsed) fail(ErrorKind::kInvalidArgument, "{}={}: expected {}", variable, excerpt(value), expected);
     field = *parsed;
+  };
+  const auto path = [&](const char* variable) { return to_path(variable, lookup(variable)); };
+  const auto paths = [&](const char* variable) {
+    std::vector<Path> list = split_paths(lookup(variable));
+    for (Path& item : list) item = to_path(variable, item);
+    return list;
   };
 
   Config config;
-  config.cache_dir = lookup("KJIT_CACHE_DIR");
-  config.cache_read_dirs = split_paths(lookup("KJIT_CACHE_READ_DIRS"));
+  config.cache_dir = path("KJIT_CACHE_DIR");
+  config.cache_read_dirs = paths("KJIT_CACHE_READ_DIRS");
   fill(config.cache_max_size, "KJIT_CACHE_MAX_SIZE", parse_bytes, kSize);
   fill(config.lock_timeout, "KJIT_LOCK_TIMEOUT", parse_seconds, kSeconds);
   fill(config.no_compile, "KJIT_NO_COMPILE", parse_boolean, kSwitch);
-  config.record = lookup("KJIT_RECORD");
+  config.record = path("KJIT_RECORD");
   fill(config.compile_timeout, "KJIT_COMPILE_TIMEOUT", parse_seconds, kSeconds);
   fill(config.compile_memory, "KJIT_COMPILE_MEMORY", parse_bytes, kSize);
+  fill(config.jobs, "KJIT_JOBS", parse_count, "a whole number of compiles, such as 4");
   fill(config.in_process, "KJIT_IN_PROCESS", parse_boolean, kSwitch);
-  config.worker = lookup("KJIT_WORKER");
-  config.nvrtc_library = lookup("KJIT_NVRTC_LIBRARY");
-  config.driver_library = lookup("KJIT_DRIVER_LIBRARY");
-  config.cuda_path = split_paths(lookup("KJIT_CUDA_PATH"));
-  config.kernel_path = split_paths(lookup("KJIT_KERNEL_PATH"));
+  config.worker = path("KJIT_WORKER");
+  config.nvrtc_library = path("KJIT_NVRTC_LIBRARY");
+  config.driver_library = path("KJIT_DRIVER_LIBRARY");
+  config.cuda_path = paths("KJIT_CUDA_PATH");
+  config.kernel_path = paths("KJIT_KERNEL_PATH");
   fill(config.pdl, "KJIT_PDL", parse_boolean, kSwitch);
   fill(config.clusters, "KJIT_CLUSTERS", parse_boolean, kSwitch);
   fill(config.log_level, "KJIT_LOG", parse_level, "trace, debug, info, warn, error, critical or off");

@@ -19,23 +19,21 @@
 #include <optional>
 
 #include "base/format.hpp"
+#include "base/refusal.hpp"
 #include "base/strings.hpp"
+#include "base/waiting.hpp"
 #include "base/wire.hpp"
 
 namespace kjit {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
 /// Library and worker come from one build; this catches a worker left over from another.
 constexpr std::string_view kProtocol = "kjit-worker " KJIT_VERSION;
 
-/// How often the parent looks for a dead child. The socket alone can't tell: a process that another thread forked at
-/// the wrong moment holds the child's end open.
-constexpr int kLivenessMilliseconds = 50;
-
 /// Deeply nested templates need more stack than the usual 8 MiB.
 constexpr rlim_t kWorkerStackBytes = rlim_t{64} << 20U;
+
+enum class Reply : std::uint8_t { kError, kResult, kVerdict };
 
 /// One length-prefixed message each way. `wait` is called with the poll events before each transfer, and returns
 /// false to give up.
@@ -92,13 +90,19 @@ class Child {
   Child(const Child&) = delete;
   Child& operator=(const Child&) = delete;
   ~Child() {
-    if (running()) kill(pid_, SIGKILL);
+    if (running()) kill(-pid_, SIGKILL);  // Its whole group, since it may be a script.
     while (!reap(0)) {
     }
   }
 
   int socket() const { return socket_.get(); }
   bool running() { return !reap(WNOHANG); }
+
+  Progress progress() const {
+    siginfo_t info{};
+    waitid(P_PID, static_cast<id_t>(pid_), &info, WSTOPPED | WNOHANG | WNOWAIT);
+    return info.si_pid != 0 ? Progress::kStopped : Progress::kMoving;
+  }
 
   /// Empty where the host ignores SIGCHLD or reaps every child itself.
   std::optional<int> status() const { return status_; }
@@ -121,7 +125,10 @@ class Child {
     // In a group of its own, the child misses the Ctrl-C or SIGTERM that starts its host's graceful shutdown.
     posix_spawnattr_t attributes;
     posix_spawnattr_init(&attributes);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+    sigset_t none;  // This thread may block every signal.
+    sigemptyset(&none);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK);
 
     std::string name = program.string();
     const std::array<char*, 2> argv{name.data(), nullptr};
@@ -150,9 +157,12 @@ class Child {
   std::optional<int> status_;
 };
 
-[[noreturn]] void explain_silence(Child& child, const WorkerProgram& program, Clock::time_point deadline) {
+[[noreturn]] void explain_silence(Child& child, const WorkerProgram& program, Patience& patience) {
   // The socket closes a moment before the process can be reaped.
-  while (child.running() && Clock::now() < deadline) poll(nullptr, 0, 1);
+  while (child.running() && !patience.is_spent()) {
+    poll(nullptr, 0, 1);
+    Duty::run_all();
+  }
   if (child.running()) {
     fail(ErrorKind::kCompile, "the worker was stopped at its limit of {} s (KJIT_COMPILE_TIMEOUT)",
          std::chrono::duration<double>(program.timeout).count());
@@ -166,11 +176,11 @@ class Child {
   }
   const int signal = WTERMSIG(*status);
   if (signal != SIGSEGV && signal != SIGABRT && signal != SIGBUS && signal != SIGILL && signal != SIGFPE) {
-    fail(ErrorKind::kIo, "the worker was killed by signal {}{}", signal, output);
+    fail(ErrorKind::kIo, "the worker was killed by signal {}{}{}", signal,
+         signal == SIGKILL ? ", perhaps for want of memory; KJIT_JOBS sets how many run at once" : "", output);
   }
-  fail(ErrorKind::kCompile,
-       "the worker crashed with signal {}, perhaps out of stack or at its limit of {} MiB (KJIT_COMPILE_MEMORY){}",
-       signal, program.memory_bytes >> 20U, output);
+  fail(ErrorKind::kCompile, "the worker crashed with signal {}, perhaps out of stack or at its limit of {}{}", signal,
+       program.memory_limit(), output);
 }
 
 void set_soft_limit(decltype(RLIMIT_CORE) resource, rlim_t value) {
@@ -194,6 +204,11 @@ void confine([[maybe_unused]] std::uint64_t memory_bytes) {
 
 }  // namespace
 
+std::string WorkerProgram::memory_limit() const {
+  const bool is_large = memory_bytes >> 20U != 0;
+  return text("{} {} (KJIT_COMPILE_MEMORY)", is_large ? memory_bytes >> 20U : memory_bytes, is_large ? "MiB" : "bytes");
+}
+
 Path find_worker() {
   // The second place serves programs in bin/ that have the runtime linked in.
   const Path here = own_directory();
@@ -204,27 +219,29 @@ Path find_worker() {
 }
 
 std::string call_worker(const WorkerProgram& program, std::string_view verb, std::string_view request) {
-  const Clock::time_point deadline = Clock::now() + program.timeout;
+  Patience patience(program.timeout);
   Child child(program.path);
   const Channel channel(child.socket(), [&](short events) {
-    while (Clock::now() < deadline) {
+    while (true) {
+      // The socket alone can't tell of a death: a process forked at the wrong moment holds the child's end open.
       const bool running = child.running();
       pollfd watched{.fd = child.socket(), .events = events, .revents = 0};
-      if (poll(&watched, 1, running ? kLivenessMilliseconds : 0) > 0) return true;
-      if (!running) break;
+      if (poll(&watched, 1, running ? static_cast<int>(patience.step().count()) : 0) > 0) return true;
+      if (!running || patience.is_spent()) return false;
+      Duty::run_all(child.progress());
     }
-    return false;
   });
 
   const bool sent = channel.send(to_wire(kProtocol, getpid(), program.memory_bytes, verb, request));
   const std::optional<std::string> reply = sent ? channel.receive() : std::nullopt;
-  if (!reply) explain_silence(child, program, deadline);
+  if (!reply) explain_silence(child, program, patience);
 
-  bool succeeded = false;
+  Reply outcome{};
   ErrorKind kind{};
   std::string body;
-  from_wire(*reply, succeeded, kind, body);
-  if (!succeeded) throw Error(kind, body);
+  from_wire(*reply, outcome, kind, body);
+  if (outcome == Reply::kVerdict) throw Verdict(kind, body);
+  if (outcome == Reply::kError) throw Error(kind, body);
   return body;
 }
 
@@ -252,9 +269,11 @@ int serve_worker_call(const std::function<std::string(std::string_view, std::str
     reader(parent, memory_bytes, verb, request);
     if (getppid() != parent) return 1;  // It died before prctl took hold.
     confine(memory_bytes);
-    reply = to_wire(true, ErrorKind{}, handler(verb, request));
+    reply = to_wire(Reply::kResult, ErrorKind{}, handler(verb, request));
+  } catch (const Verdict& error) {
+    reply = to_wire(Reply::kVerdict, error.kind(), std::string_view(error.what()));
   } catch (const Error& error) {
-    reply = to_wire(false, error.kind(), std::string_view(error.what()));
+    reply = to_wire(Reply::kError, error.kind(), std::string_view(error.what()));
   }
   return channel.send(reply) ? 0 : 1;
 }

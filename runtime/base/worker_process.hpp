@@ -17,13 +17,16 @@ struct WorkerProgram {
   Path path;
   std::chrono::milliseconds timeout{};
   std::uint64_t memory_bytes = 0;  ///< 0 for no cap.
+
+  /// "8192 MiB (KJIT_COMPILE_MEMORY)".
+  std::string memory_limit() const;
 };
 
 /// The worker beside this library, or empty.
 Path find_worker();
 
 /// Rethrows what the child's handler threw. Throws kCompile if the child crashed or ran out of time, and kIo if it was
-/// stopped from outside. The child is gone when this returns.
+/// stopped from outside. The child is gone when this returns or throws, so cancelling the wait ends it.
 std::string call_worker(const WorkerProgram& program, std::string_view verb, std::string_view request);
 
 /// The child's side. Returns the exit status.

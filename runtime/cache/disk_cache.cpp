@@ -9,10 +9,7 @@
 namespace kjit {
 
 DiskCache::DiskCache(const Config& config, const Log& log)
-    : log_(&log),
-      writable_(Store::writable(config)),
-      max_size_(config.cache_max_size),
-      lock_timeout_(config.lock_timeout) {
+    : log_(&log), writable_(Store::writable(config)), max_size_(config.cache_max_size) {
   if (writable_) layers_.push_back(*writable_);
   for (const Path& dir : config.cache_read_dirs) layers_.emplace_back(absolute_path(dir));
 }
@@ -61,23 +58,6 @@ std::vector<Entry> DiskCache::find_variants(const Digest& recipe, std::optional<
   }
   std::ranges::stable_sort(entries, std::greater(), [](const Entry& entry) { return entry.description.compiler; });
   return entries;
-}
-
-std::unique_ptr<KeyLock> DiskCache::lock(const EntryId& id, std::string_view what) const {
-  if (!writable_) return nullptr;
-  try {
-    writable_->prepare(id);
-  } catch (const Error&) {
-    return nullptr;  // Saving will fail too, and say so.
-  }
-  auto lock = std::make_unique<KeyLock>(writable_->lock_path(), id.recipe);
-  if (lock->acquire({}) != KeyLock::State::kBusy) return lock;
-  (*log_)(LogLevel::kInfo, "waiting for another process to compile {}", what);
-  if (lock->acquire(lock_timeout_) == KeyLock::State::kBusy) {
-    (*log_)(LogLevel::kWarn, "another process has held the lock on {} for {} s (KJIT_LOCK_TIMEOUT); compiling it here",
-            what, std::chrono::duration<double>(lock_timeout_).count());
-  }
-  return lock;
 }
 
 std::uint64_t DiskCache::save(const Entry& entry) const {

@@ -26,9 +26,6 @@ class DiskCache {
   /// This recipe's entries from any compiler, the newest compiler first.
   std::vector<Entry> find_variants(const Digest& recipe, std::optional<Error>* fault = nullptr) const;
 
-  /// Waits a bounded time for others who are building this entry. May be null.
-  std::unique_ptr<KeyLock> lock(const EntryId& id, std::string_view what) const;
-
   /// Warns of the first failure only.
   void try_save(const Entry& entry) const;
   /// Throws. Returns the file's size.
@@ -50,7 +47,6 @@ class DiskCache {
   std::optional<Store> writable_;
   std::vector<Store> layers_;
   std::uint64_t max_size_;
-  std::chrono::milliseconds lock_timeout_;
   mutable std::atomic_flag warned_of_read_;
   mutable std::atomic_flag warned_of_write_;
   mutable std::atomic_flag warned_of_cap_;

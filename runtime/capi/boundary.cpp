@@ -24,6 +24,7 @@ kjit_status report_exception() noexcept {
   try {
     throw;
   } catch (const Error& error) {
+    if (error.kind() == ErrorKind::kCancelled) return report(KJIT_ERROR_CANCELLED, error.what());
     return report(KJIT_ERROR_INVALID_ARGUMENT + static_cast<int>(error.kind()), error.what());
   } catch (const std::exception& error) {
     return report(KJIT_ERROR_INTERNAL, error.what());

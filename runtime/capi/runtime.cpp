@@ -32,6 +32,9 @@ Config to_config(const kjit_config& given) {
       log(context, static_cast<kjit_log_level>(level), std::string(message).c_str());
     };
   }
+  if (given.cancelled != nullptr) {
+    config.cancelled = [ask = given.cancelled, context = given.cancelled_context] { return ask(context) != 0; };
+  }
   return config;
 }
 
@@ -73,6 +76,13 @@ kjit_status kjit_get_stats(const kjit_runtime* runtime, kjit_stats* stats) {
 
 kjit_status kjit_can_use(kjit_runtime* runtime, const kjit_spec* spec, int32_t arch) {
   return guarded([&] { require(unwrap(runtime).can_use(unwrap(spec), to_target(arch))); });
+}
+
+kjit_status kjit_ready(kjit_runtime* runtime, const kjit_spec* spec, int32_t device, int32_t* ready) {
+  return guarded([&] {
+    required(ready, "ready") = 0;
+    *ready = unwrap(runtime).try_kernel(unwrap(spec), device) ? 1 : 0;
+  });
 }
 
 kjit_status kjit_prewarm(kjit_runtime* runtime, kjit_spec* const* specs, size_t spec_count, const int32_t* archs,

@@ -1,9 +1,11 @@
 #include "compile/build_id.hpp"
 
 #include <elf.h>
+#include <link.h>
 
 #include <algorithm>
 #include <cstring>
+#include <span>
 #include <string_view>
 
 namespace kjit {
@@ -48,6 +50,29 @@ std::string read_build_id(const InputFile& file) {
     if (!id.empty()) return id;
   }
   return {};
+}
+
+std::string loaded_build_id(const void* address) {
+  struct Search {
+    std::uintptr_t address = 0;
+    std::string id;
+  };
+  const auto visit = [](dl_phdr_info* image, std::size_t, void* context) {
+    Search& search = *static_cast<Search*>(context);
+    const std::span segments(image->dlpi_phdr, image->dlpi_phnum);
+    const auto holds_it = [&](const Elf64_Phdr& segment) {
+      return segment.p_type == PT_LOAD && search.address - (image->dlpi_addr + segment.p_vaddr) < segment.p_memsz;
+    };
+    if (std::ranges::none_of(segments, holds_it)) return 0;
+    for (const Elf64_Phdr& segment : segments) {
+      if (segment.p_type != PT_NOTE || !search.id.empty()) continue;
+      search.id = find_in_notes({reinterpret_cast<const char*>(image->dlpi_addr + segment.p_vaddr), segment.p_memsz});
+    }
+    return 1;
+  };
+  Search found{reinterpret_cast<std::uintptr_t>(address), {}};
+  dl_iterate_phdr(visit, &found);
+  return found.id;
 }
 
 }  // namespace kjit

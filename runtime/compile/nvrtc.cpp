@@ -10,8 +10,10 @@
 #include <span>
 #include <vector>
 
+#include "base/refusal.hpp"
 #include "base/shared_library.hpp"
 #include "base/strings.hpp"
+#include "compile/build_id.hpp"
 #include "compile/cubin.hpp"
 #include "compile/ptxas_report.hpp"
 #include "spec/signature.hpp"
@@ -72,8 +74,24 @@ void check_target(const Api& api, CompilerVersion version, const std::string& ta
   std::vector<int> known(static_cast<std::size_t>(count));
   api.check(api.nvrtcGetSupportedArchs(known.data()));
   if (std::ranges::find(known, Target::parse(target).sm) != known.end()) return;
-  fail(ErrorKind::kUnsupported, "{} doesn't know the arch {}; it knows {}", version.name(), target,
-       join(known, [](int sm) { return Target{sm}.name(); }, " and "));
+  const std::string names = join(known, [](int sm) { return Target{sm}.name(); }, " and ");
+  throw Verdict(ErrorKind::kUnsupported,
+                text("{} doesn't know the arch {}; it knows {}", version.name(), target, names));
+}
+
+/// As `Toolkit` identifies a file, but from memory. Early releases of CUDA 12 have no build-id, and go by their bytes.
+Digest identify_loaded(const Api& api, const Path& library) {
+  const std::string id = loaded_build_id(reinterpret_cast<const void*>(api.nvrtcVersion));
+  if (!id.empty()) return Digest::of(id);
+  const std::optional<InputFile> file = InputFile::open(library);
+  if (!file) fail(ErrorKind::kToolchain, "{} vanished as it was being loaded", library);
+  return Digest::of(file->read(0, file->size()));
+}
+
+/// As against NVRTC's own troubles, such as a want of memory.
+bool blames_the_input(nvrtcResult status) {
+  return status == NVRTC_ERROR_COMPILATION || status == NVRTC_ERROR_INVALID_OPTION ||
+         status == NVRTC_ERROR_NAME_EXPRESSION_NOT_VALID;
 }
 
 /// The recipe's options, and some that don't change the cubin and so aren't in the key.
@@ -171,6 +189,7 @@ Compiled run_nvrtc(const Path& library, const Recipe& recipe, bool with_ptx, Ven
   if (result.compiler < kOldest) {
     fail(ErrorKind::kToolchain, "{} is {}; kjit needs {} or later", library, result.compiler.name(), kOldest.name());
   }
+  result.identity = identify_loaded(api, library);
   load_builtins(library, result.compiler);
   check_target(api, result.compiler, recipe.target);
 
@@ -188,8 +207,11 @@ Compiled run_nvrtc(const Path& library, const Recipe& recipe, bool with_ptx, Ven
   const PtxasReport report(program.log());
   if (status != NVRTC_SUCCESS) {
     const bool banned = venue == Venue::kWorker && report.rest().find("Too many open files") != std::string::npos;
-    fail(ErrorKind::kCompile, "{} gave {}:\n{}{}", result.compiler.name(), api.nvrtcGetErrorString(status),
-         report.rest(), banned ? "\nthat header is outside the cache key; name it directly after #include" : "");
+    const std::string message =
+        text("{} gave {}:\n{}{}", result.compiler.name(), api.nvrtcGetErrorString(status), report.rest(),
+             banned ? "\nthat header is outside the cache key; name it directly after #include" : "");
+    if (blames_the_input(status)) throw Verdict(ErrorKind::kCompile, message);
+    throw Error(ErrorKind::kCompile, message);
   }
 
   for (const std::string& entry : recipe.entries) {
@@ -199,9 +221,14 @@ Compiled run_nvrtc(const Path& library, const Recipe& recipe, bool with_ptx, Ven
                                      .resources = report.resources(symbol)});
   }
   result.binary.cubin = program.cubin();
-  if (result.binary.cubin.empty())
-    fail(ErrorKind::kCompile, "{} gave no cubin with these options", result.compiler.name());
-  check_loadable(result.binary, recipe.entries, Target::parse(recipe.target));
+  if (result.binary.cubin.empty()) {
+    throw Verdict(ErrorKind::kCompile, text("{} gave no cubin with these options", result.compiler.name()));
+  }
+  try {
+    check_loadable(result.binary, recipe.entries, Target::parse(recipe.target));
+  } catch (const Error& error) {
+    throw Verdict(error.kind(), error.what());
+  }
   if (with_ptx) result.ptx = program.ptx();
   result.warnings = report.rest();
   return result;

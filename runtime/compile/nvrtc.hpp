@@ -11,20 +11,21 @@ namespace kjit {
 
 struct Compiled {
   CompilerVersion compiler;
+  Digest identity;  ///< Of the library that was loaded, whose file may have been replaced since it was found.
   Binary binary;
   std::string ptx;       ///< Only on request.
   std::string warnings;  ///< NVRTC's log, without ptxas's report.
 };
 
 void fields(auto& visit, MaybeConst<Compiled> auto& result) {
-  visit(result.compiler, result.binary, result.ptx, result.warnings);
+  visit(result.compiler, result.identity, result.binary, result.ptx, result.warnings);
 }
 
 /// Whose process this is. Only the worker's limits are ours to change.
 enum class Venue : std::uint8_t { kHost, kWorker };
 
 /// Compiles in this process. Throws kUnsupported for a target that this NVRTC doesn't know, kCompile with the log for
-/// bad source, and kToolchain if the library is unusable.
+/// bad source, and kToolchain if the library is unusable. The first two are Verdicts.
 Compiled run_nvrtc(const Path& library, const Recipe& recipe, bool with_ptx, Venue venue);
 
 }  // namespace kjit

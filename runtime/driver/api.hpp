@@ -34,8 +34,10 @@ struct DriverApi {
   KJIT_CUDA(context_device, PFN_cuCtxGetDevice_v2000, "cuCtxGetDevice");
   KJIT_CUDA(push_context, PFN_cuCtxPushCurrent_v4000, "cuCtxPushCurrent_v2");
   KJIT_CUDA(pop_context, PFN_cuCtxPopCurrent_v4000, "cuCtxPopCurrent_v2");
+  KJIT_CUDA(stream_context, PFN_cuStreamGetCtx_v9020, "cuStreamGetCtx");
   KJIT_CUDA(exchange_capture_mode, PFN_cuThreadExchangeStreamCaptureMode_v10010, "cuThreadExchangeStreamCaptureMode");
   KJIT_CUDA(load_module, PFN_cuModuleLoadData_v2000, "cuModuleLoadData");
+  KJIT_CUDA(unload_module, PFN_cuModuleUnload_v2000, "cuModuleUnload");
   KJIT_CUDA(module_function, PFN_cuModuleGetFunction_v2000, "cuModuleGetFunction");
   KJIT_CUDA(function_attribute, PFN_cuFuncGetAttribute_v2020, "cuFuncGetAttribute");
   KJIT_CUDA(set_function_attribute, PFN_cuFuncSetAttribute_v9000, "cuFuncSetAttribute");
@@ -50,7 +52,13 @@ struct DriverApi {
     error_name(result, &name);
     error_string(result, &words);
     if (name == nullptr || words == nullptr) return text("CUDA error {}", static_cast<int>(result));
-    return text("{} ({})", name, words);
+    if (result != CUDA_ERROR_NOT_INITIALIZED) return text("{} ({})", name, words);
+    // kjit calls cuInit before all else, so it meets this error in only one way.
+    return text(
+        "{} ({}), as in a process that was forked after its parent started CUDA; fork before the first launch, or "
+        "spawn "
+        "the process",
+        name, words);
   }
 
   /// Throws kDriver: "cannot <action>: <error>".

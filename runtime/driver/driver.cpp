@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "base/environment.hpp"
 #include "base/wire.hpp"
 
 namespace kjit {
@@ -33,6 +34,21 @@ Gpu describe_gpu(const DriverApi& api, int ordinal) {
 
 }  // namespace
 
+const DriverApi& Driver::load() {
+  return api_.get([this] {
+    return no_api_.attempt(Refusal::Retry::kEagerly, false, [this] {
+      DriverApi cuda(library_);
+      if (int version = 0; cuda.driver_version(&version) == CUDA_ERROR_STUB_LIBRARY) {
+        fail(ErrorKind::kToolchain,
+             "{} is the toolkit's stub for linking, not a driver; take its folder out of LD_LIBRARY_PATH, or name the "
+             "driver's libcuda.so.1 in KJIT_DRIVER_LIBRARY",
+             cuda.library.path());
+      }
+      return cuda;
+    });
+  });
+}
+
 std::optional<int> Driver::version() {
   try {
     int version = 0;
@@ -50,8 +66,10 @@ const std::vector<Gpu>& Driver::own_gpus() {
     CUresult result = cuda.init(0);
     if (result == CUDA_SUCCESS) result = cuda.device_count(&count);
     if (result == CUDA_SUCCESS && count == 0) result = CUDA_ERROR_NO_DEVICE;
-    if (result != CUDA_SUCCESS)
-      fail(ErrorKind::kToolchain, "the CUDA driver found no GPU to use: {}", cuda.describe(result));
+    if (result != CUDA_SUCCESS) {
+      fail(ErrorKind::kToolchain, "the CUDA driver {}: {}",
+           result == CUDA_ERROR_NO_DEVICE ? "found no GPU to use" : "cannot start", cuda.describe(result));
+    }
     std::vector<Gpu> gpus;
     gpus.reserve(static_cast<std::size_t>(count));
     for (int ordinal = 0; ordinal < count; ++ordinal) gpus.push_back(describe_gpu(cuda, ordinal));
@@ -59,22 +77,20 @@ const std::vector<Gpu>& Driver::own_gpus() {
   });
 }
 
-const std::vector<Gpu>& Driver::gpus(const WorkerProgram& worker) {
+const std::vector<Gpu>& Driver::gpus(const WorkerProgram& worker, bool insist) {
   int count = 0;
   if (worker.path.empty() || api().device_count(&count) == CUDA_SUCCESS) return own_gpus();
-  const Probe& probe = probe_.get([&] {
-    Probe result;
-    try {
-      from_wire(call_worker({.path = worker.path, .timeout = kProbeTimeout}, kListGpusVerb, library_.native()),
-                result.gpus);
-    } catch (const Error& error) {
-      if (error.kind() != ErrorKind::kToolchain) throw;
-      result.why_none = error.what();
-    }
-    return result;
+  // A launcher may set these for a rank after its first query.
+  const Digest choice = wire_digest(std::getenv("CUDA_VISIBLE_DEVICES") != nullptr, environment("CUDA_VISIBLE_DEVICES"),
+                                    environment("CUDA_DEVICE_ORDER"));
+  Probe& probe = probes_[{choice.high, choice.low}];
+  return probe.gpus.get([&] {
+    return probe.refusal.attempt(Refusal::Retry::kSparingly, insist, [&] {
+      std::vector<Gpu> found;
+      from_wire(call_worker({.path = worker.path, .timeout = kProbeTimeout}, kListGpusVerb, library_.native()), found);
+      return found;
+    });
   });
-  if (probe.gpus.empty()) throw Error(ErrorKind::kToolchain, probe.why_none);
-  return probe.gpus;
 }
 
 const Gpu* Driver::current_gpu() {
@@ -83,18 +99,32 @@ const Gpu* Driver::current_gpu() {
   return &own_gpus().at(static_cast<std::size_t>(ordinal));
 }
 
-Context Driver::context(int device) {
+Context Driver::context(int device) { return find_context(device, true); }
+
+Context Driver::started_context(int device) {
+  try {
+    return find_context(device, false);
+  } catch (const Error&) {
+    return {};  // `context` will say why.
+  } catch (const Cancelled&) {
+    return {};
+  }
+}
+
+Context Driver::find_context(int device, bool may_start) {
   const Gpu* gpu = current_gpu();
   if (gpu == nullptr || (device != kCurrentDevice && device != gpu->ordinal)) {
-    return primary_context(device == kCurrentDevice ? 0 : device);
+    return primary_context(device == kCurrentDevice ? 0 : device, may_start);
   }
   Context context{.id = current_context_id(), .gpu = gpu};
-  if (context.id == 0) return primary_context(gpu->ordinal);  // It is current still, though its device was reset.
+  // It is current still, though its device was reset.
+  if (context.id == 0) return primary_context(gpu->ordinal, may_start);
   api().check(api().current_context(&context.handle), "get the current context");
   return context;
 }
 
-Context Driver::primary_context(int device) {
+Context Driver::primary_context(int device, bool may_start) {
+  if (!may_start && own_gpus_.peek() == nullptr) return {};
   const std::vector<Gpu>& gpus = own_gpus();
   if (device < 0 || device >= std::ssize(gpus)) {
     fail(ErrorKind::kInvalidArgument, "there is no GPU {}; this process sees {}", device, gpus.size());
@@ -105,6 +135,7 @@ Context Driver::primary_context(int device) {
   unsigned long long id = 0;
   // The reference is never released, since the modules loaded into the context are never unloaded.
   if (handle == nullptr || cuda.context_id(handle, &id) != CUDA_SUCCESS) {
+    if (!may_start) return {.gpu = &gpus[static_cast<std::size_t>(device)]};
     cuda.check(cuda.retain_primary_context(&handle, device), "retain the GPU's primary context");
     cuda.check(cuda.context_id(handle, &id), "identify the GPU's primary context");
     retained.store(handle, std::memory_order_release);

@@ -9,6 +9,7 @@
 
 #include "base/insert_only_table.hpp"
 #include "base/once.hpp"
+#include "base/refusal.hpp"
 #include "base/worker_process.hpp"
 #include "driver/api.hpp"
 #include "kjit/kernel.hpp"
@@ -27,8 +28,10 @@ class Driver {
  public:
   explicit Driver(Path library) : library_(std::move(library)) {}
 
+  /// Throws kToolchain if it is missing, or is the toolkit's stub.
   const DriverApi& api() {
-    return api_.get([this] { return DriverApi(library_); });
+    const DriverApi* loaded = api_.peek();
+    return loaded != nullptr ? *loaded : load();
   }
 
   /// The newest CUDA that the driver supports, as 13000 for 13.0. Empty where there is no driver.
@@ -43,27 +46,33 @@ class Driver {
 
   /// The current context if it is on `device`, else the device's primary context.
   Context context(int device);
+  /// The same, but with an id of 0 where CUDA or a primary context would have to be started, which can take seconds.
+  Context started_context(int device);
 
   /// Null if the thread has no context.
   const Gpu* current_gpu();
 
   /// If CUDA is not yet initialized here, a worker looks instead: a process that has called cuInit can't fork and use
-  /// CUDA in the child. With an empty worker path there is no such choice.
-  const std::vector<Gpu>& gpus(const WorkerProgram& worker);
+  /// CUDA in the child. With an empty worker path there is no such choice. To `insist` is to look again now after a
+  /// failure.
+  const std::vector<Gpu>& gpus(const WorkerProgram& worker, bool insist = false);
 
  private:
   struct Probe {
-    std::vector<Gpu> gpus;
-    std::string why_none;
+    Once<std::vector<Gpu>> gpus;
+    Refusal refusal;
   };
 
+  const DriverApi& load();
   const std::vector<Gpu>& own_gpus();
-  Context primary_context(int device);
+  Context find_context(int device, bool may_start);
+  Context primary_context(int device, bool may_start);
 
   Path library_;
   Once<DriverApi> api_;
+  Refusal no_api_;
   Once<std::vector<Gpu>> own_gpus_;
-  Once<Probe> probe_;
+  InsertOnlyTable<Probe, 2> probes_;  ///< By the variables that choose the GPUs.
   InsertOnlyTable<std::atomic<CUcontext>, 16> primary_contexts_;
 };
 

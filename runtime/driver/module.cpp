@@ -1,6 +1,7 @@
 #include "driver/module.hpp"
 
 #include <array>
+#include <bit>
 #include <utility>
 
 #include "spec/signature.hpp"
@@ -34,6 +35,9 @@ bool is_integer(ArgKind kind) { return kind == ArgKind::kSigned || kind == ArgKi
 }
 
 bool device_fits(const Arg& arg, const Gpu& gpu) { return arg.device == kCurrentDevice || arg.device == gpu.ordinal; }
+
+/// Clusters were measured only on data-center chips. Thor is sm_101 before CUDA 13, and sm_110 from then on.
+bool clusters_pay(Target gpu) { return gpu.has_clusters() && gpu.sm != 101 && gpu.sm < 110; }
 
 bool is_one(const Dim3& dim) { return dim.x == 1 && dim.y == 1 && dim.z == 1; }
 
@@ -96,7 +100,12 @@ Module::Module(const DriverApi& api, const Context& context, const Binary& binar
   const RelaxedCapture relaxed(api);
   CUmodule module = nullptr;
   api.check(api.load_module(&module, binary.cubin.data()), "load " + name());
-  for (const EntryPoint& entry : binary.entries) functions_.push_back(load_function(module, entry));
+  try {
+    for (const EntryPoint& entry : binary.entries) functions_.push_back(load_function(module, entry));
+  } catch (...) {
+    api.unload_module(module);  // Nobody has seen its functions.
+    throw;
+  }
 }
 
 Module::Function Module::load_function(CUmodule module, const EntryPoint& entry) const {
@@ -117,8 +126,10 @@ Module::Function Module::load_function(CUmodule module, const EntryPoint& entry)
                                            gpu().max_shared_bytes - static_bytes),
               action);
   if (gpu().target.has_clusters()) {
-    // Where this fails, `max_clusters` says 0 for the sizes that needed it.
-    api_->set_function_attribute(function.handle, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1);
+    // Where the GPU has no such thing, `max_clusters` says 0 for the sizes that needed it.
+    const CUresult result =
+        api_->set_function_attribute(function.handle, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1);
+    if (result != CUDA_ERROR_INVALID_VALUE && result != CUDA_ERROR_NOT_SUPPORTED) api_->check(result, action);
   }
   return function;
 }
@@ -147,15 +158,47 @@ Module::Function Module::load_function(CUmodule module, const EntryPoint& entry)
 }
 
 int Module::max_clusters(std::size_t entry, const Launch& config) const {
-  if (!options_.clusters || !gpu().target.has_clusters() || !is_representable(config)) return 0;
-  const std::array shape{config.block.x,   config.block.y,   config.block.z,
-                         config.cluster.x, config.cluster.y, config.cluster.z};
-  return max_clusters_[{entry, config.shared_bytes, shape}].get([&] {
-    const DriverLaunch launch({config.cluster, config.block, config.cluster, config.shared_bytes}, false, true);
-    const ContextScope scope(*api_, context_.handle);
-    int count = 0;
-    return api_->max_active_clusters(&count, handle(entry), launch.get()) == CUDA_SUCCESS ? count : 0;
-  });
+  if (!options_.clusters || !clusters_pay(gpu().target) || !is_representable(config)) return 0;
+  const std::optional<Context> context = context_of(config.stream);
+  if (!context) return query_clusters(entry, config).value_or(0);
+
+  const std::array shape{config.block.x,
+                         config.block.y,
+                         config.block.z,
+                         config.cluster.x,
+                         config.cluster.y,
+                         config.cluster.z,
+                         static_cast<std::int64_t>(config.shared_bytes),
+                         std::bit_cast<std::int64_t>(context->handle)};
+  std::atomic<int>& known = max_clusters_[{entry, context->id, shape}];
+  if (const int remembered = known.load(std::memory_order_relaxed); remembered != 0) return remembered - 1;
+  const std::optional<int> count = query_clusters(entry, config);
+  if (count) known.store(*count + 1, std::memory_order_relaxed);
+  return count.value_or(0);
+}
+
+/// A green context's stream runs this module's functions, but on its own multiprocessors. Empty if the driver won't
+/// say.
+std::optional<Context> Module::context_of(CUstream stream) const {
+  // These stand for a stream of the current context, which in a launch is the module's.
+  if (stream == nullptr || stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD) return context_;
+  CUcontext handle = nullptr;
+  if (api_->stream_context(stream, &handle) != CUDA_SUCCESS) return std::nullopt;
+  if (handle == context_.handle) return context_;
+  unsigned long long id = 0;
+  if (api_->context_id(handle, &id) != CUDA_SUCCESS) return std::nullopt;
+  return Context{.handle = handle, .id = id + 1, .gpu = context_.gpu};
+}
+
+/// Empty for a failure that says nothing of the shape.
+std::optional<int> Module::query_clusters(std::size_t entry, const Launch& config) const {
+  const DriverLaunch launch({config.cluster, config.block, config.cluster, config.shared_bytes, config.stream}, false,
+                            true);
+  const ContextScope scope(*api_, context_.handle);
+  int count = 0;
+  const CUresult result = api_->max_active_clusters(&count, handle(entry), launch.get());
+  if (result == CUDA_ERROR_INVALID_CLUSTER_SIZE) return 0;
+  return result == CUDA_SUCCESS ? std::optional(count) : std::nullopt;
 }
 
 void Module::fail_arguments(std::size_t entry, std::span<const Arg> args) const {

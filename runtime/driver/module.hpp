@@ -1,12 +1,13 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "base/insert_only_table.hpp"
-#include "base/once.hpp"
 #include "driver/driver.hpp"
 #include "kjit/kernel.hpp"
 #include "spec/binary.hpp"
@@ -40,6 +41,8 @@ class Module {
   };
 
   Function load_function(CUmodule module, const EntryPoint& entry) const;
+  std::optional<Context> context_of(CUstream stream) const;
+  std::optional<int> query_clusters(std::size_t entry, const Launch& config) const;
   [[noreturn, gnu::cold]] void fail_arguments(std::size_t entry, std::span<const Arg> args) const;
   [[noreturn, gnu::cold]] void fail_launch(ErrorKind kind, const Launch& config, const std::string& problem) const;
 
@@ -47,7 +50,7 @@ class Module {
   Context context_;
   Options options_;
   std::vector<Function> functions_;
-  mutable InsertOnlyTable<Once<int>, 16> max_clusters_;
+  mutable InsertOnlyTable<std::atomic<int>, 16> max_clusters_;  ///< Each plus one, so that 0 is not known.
 };
 
 }  // namespace kjit

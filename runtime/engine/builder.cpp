@@ -3,7 +3,11 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/printable.hpp"
 #include "cache/nearest.hpp"
+#include "compile/cubin.hpp"
+#include "compile/header_report.hpp"
+#include "engine/permit.hpp"
 #include "spec/manifest.hpp"
 
 namespace kjit {
@@ -14,7 +18,28 @@ std::string aside(const std::vector<std::string>& differences) {
   return differences.empty() ? "" : text(" ({})", summarize(differences));
 }
 
+Digest digest_of(const Builder::Tools& tools) {
+  const NvrtcFile nvrtc = tools.nvrtc.value_or(NvrtcFile());
+  std::vector<std::string> paths{nvrtc.path};
+  paths.insert(paths.end(), tools.search.toolkit_dirs.begin(), tools.search.toolkit_dirs.end());
+  return wire_digest(nvrtc.identity, tools.why_no_nvrtc, paths);
+}
+
 }  // namespace
+
+/// A spec's sources as they are now, and what a look in the cache needs.
+struct Builder::Job {
+  const Tools* tools = nullptr;
+  const Spec* spec = nullptr;
+  Target target;
+  Request request;
+  bool may_compile = false;
+  std::string what;
+  Recipe recipe{};
+  Digest key{};
+  std::optional<Error> read_fault{};
+  Stopwatch watch{};
+};
 
 std::string label(const Spec& spec, Target target) { return text("{} for {}", spec.text(target), target.name()); }
 
@@ -22,97 +47,144 @@ Builder::Builder(const Config& config, const Log& log, Counters& counters, Drive
     : config_(&config), log_(&log), counters_(&counters), driver_(&driver), toolkit_(config), cache_(config, log) {}
 
 const Builder::Tools& Builder::tools() {
-  return tools_.get([this] {
-    Tools tools;
-    try {
-      tools.nvrtc = toolkit_.find_nvrtc();
-    } catch (const Error& error) {
-      if (error.kind() == ErrorKind::kIo) throw;
-      tools.why_no_nvrtc = error.what();
-    }
-    tools.search = {config_->kernel_path, toolkit_.include_dirs(tools.nvrtc ? tools.nvrtc->path : Path())};
-    return tools;
-  });
+  if (const Tools* known = tools_.peek()) return *known;
+  const Claim claim(tool_finder_);
+  return tools_.peek() != nullptr ? *tools_.peek() : find_tools();
 }
 
-const WorkerProgram& Builder::worker() {
-  return worker_.get([this] {
-    WorkerProgram worker{config_->worker, config_->compile_timeout, config_->compile_memory};
-    if (worker.path.empty()) worker.path = find_worker();
-    if (worker.path.empty() && !config_->in_process) {
-      (*log_)(LogLevel::kWarn,
-              "kjit/kjit-worker is not in {}, so NVRTC runs in this process, where it has no time limit and takes over "
-              "SIGINT and SIGTERM while it compiles; install the worker or name it in KJIT_WORKER",
-              own_directory());
-    }
-    return worker;
-  });
-}
-
-Build Builder::build(const Spec& spec, Target target, bool may_compile) {
-  const Stopwatch watch;
-  Counters::Counter& disk_time = counters_->disk_nanoseconds;
-  const Tools& found = tools();
-  const Recipe recipe = timed(disk_time, [&] { return make_recipe(spec, target, found.search); });
-  const Digest key = key_of(recipe);
-  const std::string what = label(spec, target);
-
-  const auto from_disk = [&]() -> std::optional<Build> {
-    std::optional<Entry> entry = timed(disk_time, [&] { return find_cached(key, !may_compile || !found.nvrtc); });
-    if (!entry) return std::nullopt;
-    ++counters_->disk_hits;
-    (*log_)(LogLevel::kDebug, "found {} in the cache", what);
-    return Build{std::move(*entry), true};
-  };
-  if (std::optional<Build> hit = from_disk()) return std::move(*hit);
-  if (!may_compile || !found.nvrtc) {
-    // Any compiler's entry would have done, so none is named.
-    const Description wanted = describe({key, {}}, {}, spec.text(target), recipe);
-    const std::string why = aside(differences_from_nearest(cache_.layers(), wanted));
-    if (may_compile) fail(ErrorKind::kToolchain, "{} is not cached{}, and {}", what, why, found.why_no_nvrtc);
-    fail(ErrorKind::kNotCached, "{} is not cached{} and compiling is off; run: {}", what, why,
-         prewarm_command(spec, target));
+/// Gives the same object for as long as nothing changes.
+const Builder::Tools& Builder::find_tools() {
+  Tools tools;
+  try {
+    tools.nvrtc = toolkit_.find_nvrtc([this] { return driver_->version(); });
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::kIo) throw;
+    tools.why_no_nvrtc = error.what();
   }
-
-  const EntryId id{key, found.nvrtc->identity};
-  const std::unique_ptr<KeyLock> lock = cache_.lock(id, what);
-  if (std::optional<Build> hit = from_disk()) return std::move(*hit);
-
-  Compiled compiled = run_compiler(recipe, what, false);
-  // On NFS a file just renamed into place may not be readable yet, so the caller gets the bytes in hand.
-  Build build{{describe(id, compiled.compiler, spec.text(target), recipe), std::move(compiled.binary)}, false};
-  timed(disk_time, [&] {
-    build.differences = differences_from_nearest(cache_.layers(), build.entry.description);
-    cache_.try_save(build.entry);
-  });
-  (*log_)(LogLevel::kInfo, "compiled {} in {:.3f} s{}", what, std::chrono::duration<double>(watch.elapsed()).count(),
-          aside(build.differences));
-  return build;
+  tools.search = {config_->kernel_path, toolkit_.include_dirs(tools.nvrtc ? tools.nvrtc->path : Path())};
+  const Digest digest = digest_of(tools);
+  return tools_.set(digest, std::move(tools));
 }
 
-std::optional<Entry> Builder::find_cached(const Digest& key, bool any_compiler) {
+WorkerProgram Builder::worker() {
+  const Path* path = worker_.offer([this] {
+    Path found = config_->worker.empty() ? find_worker() : config_->worker;
+    return found.empty() ? nullptr : std::make_unique<Path>(std::move(found));
+  });
+  if (path == nullptr && !config_->in_process && !warned_of_worker_.test_and_set()) {
+    (*log_)(LogLevel::kWarn,
+            "kjit/kjit-worker is not in {}, so NVRTC runs in this process, where it has no time limit and takes over "
+            "SIGINT and SIGTERM while it compiles; install the worker or name it in KJIT_WORKER",
+            own_directory());
+  }
+  return {path != nullptr ? *path : Path(), config_->compile_timeout, config_->compile_memory};
+}
+
+Build Builder::build(const Spec& spec, Target target, Request request) {
+  const Tools& known = tools();
+  try {
+    return build_with(known, spec, target, request);
+  } catch (const Error& error) {
+    // NVRTC or its headers may have been installed, upgraded or moved since they were looked for.
+    if (error.kind() == ErrorKind::kNotCached || error.kind() == ErrorKind::kIo || &find_tools() == &known) throw;
+  }
+  return build_with(tools(), spec, target, request);
+}
+
+Build Builder::build_with(const Tools& found, const Spec& spec, Target target, Request request) {
+  Permit permit(*config_, *log_, cache_, {config_->jobs, request.jobs});
+  while (true) {
+    Job job{&found, &spec, target, request, request.insists() || !config_->no_compile, label(spec, target)};
+    job.recipe = timed(counters_->disk_nanoseconds, [&] { return make_recipe(spec, target, found.search); });
+    job.key = key_of(job.recipe);
+    if (std::optional<Build> hit = find_cached(job)) return std::move(*hit);
+    if (!job.may_compile || !found.nvrtc) fail_uncached(job);
+
+    const Digest inputs = wire_digest(job.key, found.nvrtc->identity);
+    Refusal& refusal = failed_compiles_[{inputs.high, inputs.low}];
+    if (const Error* error = refusal.standing(request.insists())) throw Error(*error);
+
+    Duty::run_all();
+    if (permit.try_acquire({job.key, found.nvrtc->identity})) {
+      // The lock's last holder may have finished since the first look.
+      if (std::optional<Build> hit = find_cached(job)) return std::move(*hit);
+      return compile_and_save(job, refusal, permit);
+    }
+    job.recipe = {};  // The sources may be many megabytes, and the line long.
+    permit.wait(job.what);
+  }
+}
+
+std::optional<Build> Builder::find_cached(Job& job) {
+  std::optional<Entry> entry = timed(counters_->disk_nanoseconds, [&] { return find_entry(job); });
+  if (!entry) return std::nullopt;
+  try {
+    check_loadable(entry->binary, job.recipe.entries, job.target);  // Release 0.1 cached whatever NVRTC gave.
+  } catch (const Error& error) {
+    fail(error.kind(), "cannot load {}: {}", job.what, error.what());
+  }
+  ++counters_->disk_hits;
+  (*log_)(LogLevel::kDebug, "found {} in the cache", job.what);
+  return Build{std::move(*entry), true};
+}
+
+/// Where there will be no compile, any compiler's entry will do.
+std::optional<Entry> Builder::find_entry(Job& job) {
   const auto is_loadable = [&](const Entry& entry) {
     const std::optional<int> version = driver_->version();
     return !version || driver_loads(*version, entry.description.compiler);
   };
-  if (const std::optional<NvrtcFile>& nvrtc = tools().nvrtc) {
-    std::optional<Entry> own = cache_.find({key, nvrtc->identity});
-    if (!any_compiler || (own && is_loadable(*own))) return own;
+  if (const std::optional<NvrtcFile>& nvrtc = job.tools->nvrtc) {
+    std::optional<Entry> own = cache_.find({job.key, nvrtc->identity}, &job.read_fault);
+    if (job.may_compile || (own && is_loadable(*own))) return own;
   }
-  std::vector<Entry> variants = cache_.find_variants(key);
+  std::vector<Entry> variants = cache_.find_variants(job.key, &job.read_fault);
   if (variants.empty()) return std::nullopt;
 
-  // If the driver can load none, any will do to show the caller why.
-  const auto loadable = variants.size() > 1 ? std::ranges::find_if(variants, is_loadable) : variants.end();
-  return std::move(loadable != variants.end() ? *loadable : variants.front());
+  const auto loadable =
+      variants.size() > 1 || job.read_fault ? std::ranges::find_if(variants, is_loadable) : variants.begin();
+  if (loadable != variants.end()) return std::move(*loadable);
+  // If the driver can load none, any will do to show the caller why. But the one that it can may have gone unread.
+  return job.read_fault ? std::nullopt : std::optional(std::move(variants.front()));
+}
+
+void Builder::fail_uncached(const Job& job) const {
+  if (job.read_fault) fail(ErrorKind::kIo, "cannot tell whether {} is cached: {}", job.what, job.read_fault->what());
+  // Any compiler's entry would have done, so none is named.
+  const Description wanted = describe({job.key, {}}, {}, job.spec->text(job.target), job.recipe);
+  const std::string why = aside(differences_from_nearest(cache_.layers(), wanted));
+  if (job.may_compile)
+    fail(ErrorKind::kToolchain, "{} is not cached{}, and {}", job.what, why, job.tools->why_no_nvrtc);
+  fail(ErrorKind::kNotCached, "{} is not cached{} and compiling is off; run: {}", job.what, why,
+       prewarm_command(*job.spec, job.target));
+}
+
+Build Builder::compile_and_save(const Job& job, Refusal& refusal, Permit& permit) {
+  Compiled compiled = refusal.attempt(Refusal::Retry::kSparingly, job.request.insists(),
+                                      [&] { return run_compiler(*job.tools, job.recipe, job.what, false); });
+  permit.end_turn();
+
+  // On NFS a file just renamed into place may not be readable yet, so the caller gets the bytes in hand.
+  const EntryId id{job.key, compiled.identity};
+  Build build{{describe(id, compiled.compiler, job.spec->text(job.target), job.recipe), std::move(compiled.binary)}};
+  timed(counters_->disk_nanoseconds, [&] {
+    build.differences = differences_from_nearest(cache_.layers(), build.entry.description);
+    cache_.try_save(build.entry);
+  });
+  (*log_)(LogLevel::kInfo, "compiled {} in {:.3f} s{}", job.what,
+          std::chrono::duration<double>(job.watch.elapsed()).count(), aside(build.differences));
+  if (compiled.identity != job.tools->nvrtc->identity) find_tools();  // It was upgraded in place.
+  return build;
 }
 
 Compiled Builder::compile(const Spec& spec, Target target, bool with_ptx) {
-  return run_compiler(make_recipe(spec, target, tools().search), label(spec, target), with_ptx);
+  Turn turn({config_->jobs});
+  turn.take();
+  const Tools& found = find_tools();
+  return run_compiler(found, make_recipe(spec, target, found.search), label(spec, target), with_ptx);
 }
 
-Compiled Builder::run_compiler(const Recipe& recipe, const std::string& what, bool with_ptx) {
-  const Tools& found = tools();
+Compiled Builder::run_compiler(const Tools& found, const Recipe& recipe, const std::string& what, bool with_ptx) {
   try {
     if (!found.nvrtc) throw Error(ErrorKind::kToolchain, found.why_no_nvrtc);
     Compiled compiled = timed(counters_->compile_nanoseconds, [&] {
@@ -123,7 +195,12 @@ Compiled Builder::run_compiler(const Recipe& recipe, const std::string& what, bo
     return compiled;
   } catch (const Error& error) {
     ++counters_->failures;
-    fail(error.kind(), "cannot compile {}: {}", what, error.what());
+    const bool is_rejected = error.kind() == ErrorKind::kCompile && found.nvrtc;
+    const std::string headers =
+        is_rejected ? explain_headers(recipe, found.search, found.nvrtc->path, error.what()) : "";
+    const std::string message = printable_lines(text("cannot compile {}: {}{}", what, error.what(), headers));
+    if (dynamic_cast<const Verdict*>(&error) != nullptr) throw Verdict(error.kind(), message);
+    throw Error(error.kind(), message);
   }
 }
 

@@ -6,18 +6,35 @@
 
 #include "base/log.hpp"
 #include "base/once.hpp"
+#include "base/refusal.hpp"
 #include "cache/disk_cache.hpp"
 #include "compile/compiler.hpp"
 #include "compile/toolkit.hpp"
 #include "driver/driver.hpp"
 #include "engine/counters.hpp"
+#include "engine/queue.hpp"
 
 namespace kjit {
+
+class Permit;
 
 struct Build {
   Entry entry;
   bool was_cached = false;
   std::vector<std::string> differences{};  ///< From the nearest entry, if it was compiled.
+};
+
+enum class Purpose : std::uint8_t {
+  kUse,      ///< A launch may follow, which must not compile.
+  kLook,     ///< The caller only wants to see the build.
+  kPrewarm,  ///< Compiles even under `no_compile`, and doesn't wait for a refusal to lapse.
+};
+
+struct Request {
+  Purpose purpose = Purpose::kUse;
+  std::size_t jobs = 0;  ///< See `Width::asked`.
+
+  bool insists() const { return purpose == Purpose::kPrewarm; }
 };
 
 /// "store_cache row_bytes=2048 for sm_90".
@@ -28,10 +45,11 @@ inline bool driver_loads(int driver_version, CompilerVersion compiler) {
   return driver_version / 1000 >= compiler.major;
 }
 
-/// Gets a cubin from the disk cache, or else from the compiler. It remembers no builds; the Engine does.
+/// Gets a cubin from the disk cache, or else from the compiler. It remembers no builds, which the Engine does, but it
+/// does remember which sources a compiler failed on.
 class Builder {
  public:
-  /// What was found on this host. Looked for once, on first need.
+  /// What was found on this host. It is looked for on first need, and again after a failure.
   struct Tools {
     std::optional<NvrtcFile> nvrtc;
     std::string why_no_nvrtc;
@@ -41,18 +59,25 @@ class Builder {
   Builder(const Config& config, const Log& log, Counters& counters, Driver& driver);
 
   /// The spec must be resolved and checked.
-  Build build(const Spec& spec, Target target, bool may_compile);
+  Build build(const Spec& spec, Target target, Request request);
 
   /// Bypasses the cache.
   Compiled compile(const Spec& spec, Target target, bool with_ptx);
 
   const Tools& tools();
-  const WorkerProgram& worker();
+  WorkerProgram worker();
   const DiskCache& cache() const { return cache_; }
 
  private:
-  std::optional<Entry> find_cached(const Digest& key, bool any_compiler);
-  Compiled run_compiler(const Recipe& recipe, const std::string& what, bool with_ptx);
+  struct Job;
+
+  const Tools& find_tools();
+  Build build_with(const Tools& found, const Spec& spec, Target target, Request request);
+  std::optional<Build> find_cached(Job& job);
+  std::optional<Entry> find_entry(Job& job);
+  [[noreturn]] void fail_uncached(const Job& job) const;
+  Build compile_and_save(const Job& job, Refusal& refusal, Permit& permit);
+  Compiled run_compiler(const Tools& found, const Recipe& recipe, const std::string& what, bool with_ptx);
 
   const Config* config_;
   const Log* log_;
@@ -60,8 +85,11 @@ class Builder {
   Driver* driver_;
   Toolkit toolkit_;
   DiskCache cache_;
-  Once<Tools> tools_;
-  Once<WorkerProgram> worker_;
+  Latest<Tools> tools_;
+  std::atomic<int> tool_finder_{0};
+  Once<Path> worker_;
+  std::atomic_flag warned_of_worker_;
+  InsertOnlyTable<Refusal, 256> failed_compiles_;  ///< By the digest of the EntryId.
 };
 
 }  // namespace kjit

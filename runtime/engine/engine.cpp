@@ -1,10 +1,17 @@
 #include "engine/engine.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <utility>
+
+#include "engine/background.hpp"
 
 namespace kjit {
 namespace {
+
+/// A prewarm or an inspection keeps this much of what it built, so that children forked after it need not read the
+/// disk.
+constexpr std::uint64_t kMostSpareBytes = std::uint64_t{16} << 20U;
 
 /// A later chdir must not change what a setting means. A bare library name is left for the loader to search.
 Config pin_paths(Config config) {
@@ -15,6 +22,20 @@ Config pin_paths(Config config) {
 }
 
 }  // namespace
+
+/// A spec that may outlive its template, as one in the background does.
+class OwnedSpec {
+ public:
+  explicit OwnedSpec(const Spec& spec) : declaration_(std::make_shared<Declaration>(spec.declaration())), spec_(spec) {
+    spec_.declaration_ = declaration_.get();
+  }
+
+  const Spec& get() const { return spec_; }
+
+ private:
+  std::shared_ptr<const Declaration> declaration_;
+  Spec spec_;
+};
 
 const Build& Outcome::value() const {
   if (error) throw Error(*error);
@@ -31,76 +52,121 @@ const Template& Engine::keep(Template added) {
   return templates_[{++template_count_}].get([&] { return std::move(added); });
 }
 
-const Module& Engine::module(const Spec& spec, int device) {
-  const Context context = driver_.context(device);
-  bool loaded_now = false;
-  const Module& module = modules_[{spec.template_id(), context.id, spec.values()}].get([&] {
-    loaded_now = true;
+const Module& Engine::module_in(const Context& context, const Spec& spec) {
+  ModuleSlot& slot = modules_[{spec.template_id(), context.id, spec.values()}];
+  if (const Module* finished = slot.finished.load(std::memory_order_acquire)) return *finished;
+  const Module& module = *slot.module.offer([&] {
     const Outcome outcome = build_loadable(spec, {context.gpu->target, true});
     const Binary& binary = outcome.value().entry.binary;
     const Spec resolved = resolve(spec, outcome.target);
-    return timed(counters_.load_nanoseconds, [&] {
-      return Module(driver_.api(), context, binary,
-                    {resolved.text(outcome.target), resolved.uses_pdl(), config_.clusters});
-    });
-  });
-  if (loaded_now) {
+    const Module::Options options{resolved.text(outcome.target), resolved.uses_pdl(), config_.clusters};
+    auto loaded = timed(counters_.load_nanoseconds,
+                        [&] { return std::make_unique<Module>(driver_.api(), context, binary, options); });
     ++counters_.memory_entries;
-    recorder_.record(spec);
-  }
+    return loaded;
+  });
+  if (recorder_.record(spec)) slot.finished.store(&module, std::memory_order_release);
   return module;
+}
+
+const Module* Engine::try_module(const Spec& spec, int device) {
+  const Context context = driver_.started_context(device);
+  const ModuleSlot* slot = modules_.find({spec.template_id(), context.id, spec.values()});
+  if (const Module* finished = slot != nullptr ? slot->finished.load(std::memory_order_acquire) : nullptr)
+    return finished;
+
+  // Until there is a context, the device stands for it. No id is as large as an ordinal's complement.
+  if (context.gpu != nullptr) device = context.gpu->ordinal;
+  if (device == kCurrentDevice) device = 0;
+  const std::uint64_t place = context.id != 0 ? context.id : ~std::uint64_t{static_cast<std::uint32_t>(device)};
+  Errand& errand = errands_[{spec.template_id(), place, spec.values()}];
+  const pid_t self = getpid();
+  if (errand.running_in == self) return nullptr;
+  if (slot != nullptr && slot->module.peek() != nullptr) return slot->module.peek();  // Only its recording failed.
+  if (errand.refusal.standing() != nullptr) return nullptr;
+
+  const OwnedSpec owned(spec);
+  if (errand.running_in.exchange(self) == self) return nullptr;
+  const auto task = [this, &errand, owned, context, device] { run_errand(errand, owned.get(), context, device); };
+  if (!run_in_background(this, {config_.jobs}, task)) errand.running_in = 0;
+  return nullptr;
+}
+
+void Engine::run_errand(Errand& errand, const Spec& spec, Context context, int device) {
+  try {
+    errand.refusal.attempt(Refusal::Retry::kEagerly, false,
+                           [&] { return &module_in(context.id != 0 ? context : driver_.context(device), spec); });
+  } catch (const std::exception& error) {
+    log_refusal(spec, Target(), error.what());
+  }
+  errand.running_in = 0;
 }
 
 Engine::BuildSlot& Engine::slot_of(const Spec& resolved, Target target) {
   return builds_[{resolved.template_id(), static_cast<std::uint64_t>(target.sm), resolved.values()}];
 }
 
-Outcome Engine::build_exactly(const Spec& spec, Target target, bool prewarming) {
+Outcome Engine::build_exactly(const Spec& spec, Target target, Request request) {
   const Spec resolved = resolve(spec, target);
   BuildSlot& slot = slot_of(resolved, target);
-  const auto standing_refusal = [&]() -> const Error* {
-    const Error* refusal = slot.refusal.peek();
-    return refusal != nullptr && prewarming && refusal->kind() == ErrorKind::kNotCached ? nullptr : refusal;
-  };
-
   Outcome outcome{.target = target, .build = slot.build.peek()};
   if (outcome.build != nullptr) return outcome;
-  if (const Error* refusal = standing_refusal()) return {.target = target, .error = *refusal};
+  if (const Error* refusal = slot.refusal.standing(request.insists())) return {.target = target, .error = *refusal};
+
+  const auto make = [&] {
+    if (const Support support = check(resolved, target); !support)
+      throw Verdict(ErrorKind::kUnsupported, support.reason());
+    return std::make_unique<Build>(builder_.build(resolved, target, request));
+  };
   try {
-    outcome.build = &slot.build.get([&] {
-      if (const Error* refusal = standing_refusal()) throw Error(*refusal);  // From the thread we waited for.
-      try {
-        if (const Support support = check(resolved, target); !support)
-          throw Error(ErrorKind::kUnsupported, support.reason());
-        Build build = builder_.build(resolved, target, prewarming || !config_.no_compile);
-        outcome.compiled_now = !build.was_cached;
-        return build;
-      } catch (const Error& error) {
-        if (error.kind() != ErrorKind::kIo) slot.refusal.get([&] { return error; });
-        throw;
-      }
+    const Build* kept = slot.build.offer([&] {
+      std::unique_ptr<Build> build = slot.refusal.attempt(Refusal::Retry::kEagerly, request.insists(), make);
+      outcome.compiled_now = !build->was_cached;
+      if (request.purpose == Purpose::kUse || has_room_for(*build)) return build;
+      outcome.owner = std::move(build);
+      return std::unique_ptr<Build>();
     });
+    outcome.build = outcome.owner ? outcome.owner.get() : kept;
   } catch (const Error& error) {
     outcome.error = error;
   }
   return outcome;
 }
 
-Outcome Engine::build(const Spec& spec, Destination destination, bool prewarming) {
-  Outcome outcome = build_exactly(spec, destination.target, prewarming);
-  if (!outcome.error || !destination.is_gpu) return outcome;
-  const ErrorKind kind = outcome.error->kind();
+bool Engine::has_room_for(const Build& build) {
+  std::uint64_t bytes = build.entry.binary.cubin.size();
+  for (const SourceDigest& source : build.entry.description.sources) bytes += sizeof(source) + source.name.size();
+  return (spare_bytes_ += bytes) <= kMostSpareBytes;
+}
+
+Outcome Engine::build(const Spec& spec, Destination destination, Request request) {
   const Target fallback = first_of_family(destination.target);
-  if (fallback == destination.target || spec.declaration().arch_specific) return outcome;
-  if (kind == ErrorKind::kCompile || kind == ErrorKind::kIo) return outcome;
-  Outcome second = build_exactly(spec, fallback, prewarming);
-  // An unknown arch is not the cause if the one that NVRTC does know fails in its own way.
-  const bool second_says_more = second.error && kind == ErrorKind::kUnsupported && second.error->kind() != kind;
+  if (!destination.is_gpu || fallback == destination.target || spec.declaration().arch_specific) {
+    return build_exactly(spec, destination.target, request);
+  }
+  const auto calls_for_fallback = [](const Error& error) {
+    return error.kind() != ErrorKind::kCompile && error.kind() != ErrorKind::kIo;
+  };
+
+  // Once the family's build has served, it goes on serving: to try the GPU's own again might be to compile after a yes.
+  const BuildSlot& own = slot_of(resolve(spec, destination.target), destination.target);
+  const Error* earlier = own.build.peek() == nullptr && !request.insists() ? own.refusal.latest() : nullptr;
+  if (earlier != nullptr && calls_for_fallback(*earlier)) {
+    if (const Build* served = slot_of(resolve(spec, fallback), fallback).build.peek()) return {fallback, served};
+  }
+
+  Outcome outcome = build_exactly(spec, destination.target, request);
+  if (!outcome.error || !calls_for_fallback(*outcome.error)) return outcome;
+  Outcome second = build_exactly(spec, fallback, request);
+  // An unknown arch is not the cause if the one that NVRTC does know fails in its own way, nor a miss if a read failed.
+  const ErrorKind kind = outcome.error->kind();
+  const bool second_says_more = second.error && second.error->kind() != kind &&
+                                (kind == ErrorKind::kUnsupported || second.error->kind() == ErrorKind::kIo);
   return !second.error || second_says_more ? second : outcome;
 }
 
-Outcome Engine::build_loadable(const Spec& spec, Destination destination, bool prewarming) {
-  Outcome outcome = build(spec, destination, prewarming);
+Outcome Engine::build_loadable(const Spec& spec, Destination destination, Request request) {
+  Outcome outcome = build(spec, destination, request);
   const std::optional<int> version = outcome.build != nullptr && destination.is_gpu ? driver_.version() : std::nullopt;
   if (!version || driver_loads(*version, outcome.build->entry.description.compiler)) return outcome;
   const CompilerVersion compiler = outcome.build->entry.description.compiler;
@@ -113,9 +179,14 @@ Outcome Engine::build_loadable(const Spec& spec, Destination destination, bool p
                label(spec, outcome.target), compiler.name(), *version / 1000, *version % 1000 / 10, *version / 1000))};
 }
 
+void Engine::log_refusal(const Spec& spec, Target target, std::string_view reason) {
+  const std::size_t hash = std::hash<std::string_view>()(reason);
+  if (slot_of(spec, target).logged_reason.exchange(hash) != hash) log_(LogLevel::kWarn, "{}", reason);
+}
+
 Support Engine::can_use(const Spec& spec, std::optional<Target> target) {
   const auto no = [&](const std::string& reason) {
-    if (!slot_of(spec, target.value_or(Target())).logged.test_and_set()) log_(LogLevel::kWarn, "{}", reason);
+    log_refusal(spec, target.value_or(Target()), reason);
     return Support::no(reason);
   };
   try {
@@ -137,10 +208,10 @@ std::vector<Destination> Engine::destinations(std::optional<Target> target) {
   return gpu != nullptr ? std::vector<Destination>{{gpu->target, true}} : local_gpus();
 }
 
-std::vector<Destination> Engine::local_gpus() {
+std::vector<Destination> Engine::local_gpus(Request request) {
   std::vector<Destination> destinations;
   try {
-    for (const Gpu& gpu : gpus()) {
+    for (const Gpu& gpu : gpus(request)) {
       if (std::ranges::find(destinations, gpu.target, &Destination::target) == destinations.end()) {
         destinations.push_back({gpu.target, true});
       }

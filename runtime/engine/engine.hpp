@@ -1,23 +1,22 @@
 #pragma once
 
 #include <atomic>
+#include <memory>
 #include <optional>
 #include <vector>
 
 #include "base/insert_only_table.hpp"
 #include "base/log.hpp"
 #include "base/once.hpp"
+#include "base/refusal.hpp"
 #include "driver/driver.hpp"
 #include "driver/module.hpp"
 #include "engine/builder.hpp"
 #include "engine/counters.hpp"
 #include "engine/recorder.hpp"
+#include "spec/family.hpp"
 
 namespace kjit {
-
-/// A cubin runs on the later minor versions of its major one. So this target serves a GPU that is newer than NVRTC, and
-/// one cache prewarmed for it serves the family.
-inline Target first_of_family(Target gpu) { return {gpu.sm / 10 * 10}; }
 
 /// What a build is for.
 struct Destination {
@@ -31,7 +30,8 @@ struct Outcome {
   Target target;
   const Build* build = nullptr;
   std::optional<Error> error{};
-  bool compiled_now = false;  ///< By the call that gave this outcome.
+  bool compiled_now = false;             ///< By the call that gave this outcome.
+  std::shared_ptr<const Build> owner{};  ///< Of a build that the engine did not keep.
 
   /// Throws the error, if there is one.
   const Build& value() const;
@@ -44,25 +44,28 @@ class Engine {
 
   /// The hit: one driver call and one probe. Null if the current context doesn't have the module, or isn't on `device`.
   [[gnu::always_inline]] const Module* find_module(const Spec& spec, int device) {
-    const Once<Module>* slot = modules_.find({spec.template_id(), driver_.current_context_id(), spec.values()});
-    const Module* module = slot != nullptr ? slot->peek() : nullptr;
+    const ModuleSlot* slot = modules_.find({spec.template_id(), driver_.current_context_id(), spec.values()});
+    const Module* module = slot != nullptr ? slot->finished.load(std::memory_order_acquire) : nullptr;
     return module != nullptr && (device == kCurrentDevice || device == module->gpu().ordinal) ? module : nullptr;
   }
 
-  const Module& module(const Spec& spec, int device);
+  const Module& module(const Spec& spec, int device) { return module_in(driver_.context(device), spec); }
+  /// Null unless it is loaded, and then the background sees to that. Call `stop_background(this)` before destroying
+  /// this.
+  const Module* try_module(const Spec& spec, int device);
 
-  /// Each spec is built once for a target, however many threads ask. Prewarming compiles even under `no_compile`.
-  Outcome build(const Spec& spec, Destination destination, bool prewarming = false);
+  /// Each spec is built once for a target, however many threads ask.
+  Outcome build(const Spec& spec, Destination destination, Request request = {});
   /// `build`, and for a GPU whether its driver can load the result.
-  Outcome build_loadable(const Spec& spec, Destination destination, bool prewarming = false);
+  Outcome build_loadable(const Spec& spec, Destination destination, Request request = {});
 
   Support can_use(const Spec& spec, std::optional<Target> target);
 
   /// The target, else the current context's GPU, else `local_gpus`.
   std::vector<Destination> destinations(std::optional<Target> target);
   /// One for each kind of local GPU.
-  std::vector<Destination> local_gpus();
-  const std::vector<Gpu>& gpus() { return driver_.gpus(builder_.worker()); }
+  std::vector<Destination> local_gpus(Request request = {});
+  const std::vector<Gpu>& gpus(Request request = {}) { return driver_.gpus(builder_.worker(), request.insists()); }
 
   Spec resolve(const Spec& spec, Target target) const { return spec.resolved(target, config_.pdl); }
   const Template& keep(Template added);
@@ -76,12 +79,25 @@ class Engine {
  private:
   struct BuildSlot {
     Once<Build> build;
-    Once<Error> refusal;  ///< A later prewarm may still fill `build`, which then counts.
-    std::atomic_flag logged;
+    Refusal refusal;
+    std::atomic<std::size_t> logged_reason{0};  ///< Its hash.
+  };
+  struct ModuleSlot {
+    std::atomic<const Module*> finished{nullptr};  ///< Set once it has been recorded too, so that a hit need not ask.
+    Once<Module> module;
+  };
+  /// The background's work on one module.
+  struct Errand {
+    std::atomic<pid_t> running_in{0};  ///< A forked child has none of its parent's threads.
+    Refusal refusal;
   };
 
+  const Module& module_in(const Context& context, const Spec& spec);
+  void run_errand(Errand& errand, const Spec& spec, Context context, int device);
   BuildSlot& slot_of(const Spec& resolved, Target target);
-  Outcome build_exactly(const Spec& spec, Target target, bool prewarming);
+  Outcome build_exactly(const Spec& spec, Target target, Request request);
+  bool has_room_for(const Build& build);
+  void log_refusal(const Spec& spec, Target target, std::string_view reason);
 
   Config config_;
   Log log_;
@@ -90,9 +106,11 @@ class Engine {
   Builder builder_;
   Recorder recorder_{config_, log_};
   std::atomic<std::uint64_t> template_count_{0};
+  std::atomic<std::uint64_t> spare_bytes_{0};  ///< Of the builds that were not asked for to be used.
   InsertOnlyTable<Once<Template>, 64> templates_;
   InsertOnlyTable<BuildSlot, 1024> builds_;
-  InsertOnlyTable<Once<Module>, 4096> modules_;
+  InsertOnlyTable<ModuleSlot, 4096> modules_;
+  InsertOnlyTable<Errand, 256> errands_;
 };
 
 }  // namespace kjit

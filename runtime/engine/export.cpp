@@ -17,7 +17,7 @@ std::set<Digest> keys_of(Engine& engine, const ExportOptions& options) {
   std::set<Digest> keys;
   for (const Spec& spec : options.specs) {
     for (const Destination destination : destinations) {
-      keys.insert(engine.build(spec, destination).value().entry.description.id.recipe);
+      keys.insert(engine.build(spec, destination, {Purpose::kLook}).value().entry.description.id.recipe);
     }
   }
   return keys;

@@ -1,7 +1,5 @@
 #include "engine/prewarm.hpp"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <atomic>
 #include <exception>
@@ -12,56 +10,75 @@
 #include <thread>
 #include <tuple>
 
+#include "base/waiting.hpp"
 #include "cache/sweep.hpp"
+#include "engine/queue.hpp"
 
 namespace kjit {
 namespace {
 
-std::size_t usable_cores() {
-  cpu_set_t cores;
-  if (sched_getaffinity(0, sizeof(cores), &cores) == 0) return static_cast<std::size_t>(CPU_COUNT(&cores));
-  return std::thread::hardware_concurrency();
-}
-
-/// The first exception stops the work that hasn't begun, and is rethrown. The threads mostly wait for their workers.
-void for_each_index(std::size_t count, std::size_t jobs, const std::function<void(std::size_t)>& work) {
+/// On this thread and helpers, which mostly wait for their workers. The first exception, or this thread's
+/// cancellation, cancels the rest of the work, and is rethrown.
+void for_each_index(std::size_t count, std::size_t threads, const std::function<void(std::size_t)>& work) {
   std::atomic<std::size_t> next{0};
+  std::atomic<int> helpers_done{0};
   std::atomic_flag failed;
   std::exception_ptr failure;
-  const auto drain = [&] {
+  const auto guarded = [&](const auto& body) {
     try {
-      for (std::size_t index = next++; index < count && !failed.test(); index = next++) work(index);
+      const Duty stop([&](Progress) {
+        if (failed.test()) throw Cancelled();
+      });
+      body();
     } catch (...) {
       if (!failed.test_and_set()) failure = std::current_exception();
     }
   };
+  const auto drain = [&] {
+    for (std::size_t index = next++; index < count && !failed.test(); index = next++) {
+      Duty::run_all();
+      work(index);
+    }
+  };
 
   std::vector<std::jthread> helpers;
-  for (std::size_t left = std::min(count, jobs > 0 ? jobs : usable_cores()); left > 1; --left) {
+  for (std::size_t left = std::min(count, threads); left > 1; --left) {
     try {
-      helpers.emplace_back(drain);
+      helpers.emplace_back([&] {
+        guarded(drain);
+        ++helpers_done;
+        wake_all(helpers_done);
+      });
     } catch (const std::system_error&) {
       break;  // Out of threads: those we have will do it.
     }
   }
-  drain();
+  guarded([&] {
+    drain();
+    for (int done = helpers_done; done < std::ssize(helpers); done = helpers_done) wait_while(helpers_done, done);
+  });
   helpers.clear();
   if (failure) std::rethrow_exception(failure);
 }
 
-/// Null for a failure.
-const Entry* prewarm_one(Engine& engine, bool is_gpu, Prewarmed& result) {
+struct Stored {
+  EntryId id;
+  std::uint64_t bytes = 0;  ///< Only under a cap.
+};
+
+/// Empty for a failure.
+std::optional<Stored> prewarm_one(Engine& engine, bool is_gpu, Request request, Prewarmed& result) {
   const Stopwatch watch;
-  const Entry* stored = nullptr;
+  std::optional<Stored> stored;
   try {
-    const Outcome outcome = engine.build_loadable(result.spec, {result.target, is_gpu}, true);
+    const Outcome outcome = engine.build_loadable(result.spec, {result.target, is_gpu}, request);
     const Entry& entry = outcome.value().entry;
     result.target = outcome.target;
     // Dispatch makes do with memory, and the entry may have been cleared since. Prewarming promises the disk.
     const DiskCache& cache = engine.builder().cache();
     if (!cache.find(entry.description.id)) cache.save(entry);
     result.status = outcome.compiled_now ? PrewarmStatus::kCompiled : PrewarmStatus::kCached;
-    stored = &entry;
+    stored = {entry.description.id, engine.config().cache_max_size != 0 ? encode_entry(entry).size() : 0};
   } catch (const Error& error) {
     result.error = error.what();
   }
@@ -70,18 +87,18 @@ const Entry* prewarm_one(Engine& engine, bool is_gpu, Prewarmed& result) {
 }
 
 /// Under a cap, a prewarm's later entries may have pushed out its earlier ones, or be bound to go at the next write.
-void check_against_cap(Engine& engine, std::span<const Entry* const> entries, std::span<Prewarmed> results) {
+void check_against_cap(Engine& engine, std::span<const std::optional<Stored>> entries, std::span<Prewarmed> results) {
   const std::uint64_t cap = engine.config().cache_max_size;
   const DiskCache& cache = engine.builder().cache();
   std::set<EntryId> counted;
   std::uint64_t bytes = 0;
   std::vector<Prewarmed*> evicted;
   for (std::size_t index = 0; index < entries.size(); ++index) {
-    if (entries[index] == nullptr) continue;
-    const EntryId& id = entries[index]->description.id;
+    if (!entries[index]) continue;
+    const EntryId& id = entries[index]->id;
     const auto holds_it = [&](const Store& store) { return store.peek(id).has_value(); };
     if (std::ranges::any_of(cache.read_only(), holds_it)) continue;
-    if (counted.insert(id).second) bytes += encode_entry(*entries[index]).size();
+    if (counted.insert(id).second) bytes += entries[index]->bytes;
     if (std::ranges::none_of(cache.layers(), holds_it)) evicted.push_back(&results[index]);
   }
 
@@ -97,9 +114,10 @@ void check_against_cap(Engine& engine, std::span<const Entry* const> entries, st
 }  // namespace
 
 std::vector<Prewarmed> prewarm(Engine& engine, std::span<const Spec> specs, const PrewarmOptions& options) {
+  const Request request{Purpose::kPrewarm, options.jobs};
   std::vector<Target> targets = options.targets;
   if (targets.empty() && !specs.empty()) {
-    for (const Destination destination : engine.local_gpus()) targets.push_back(destination.target);
+    for (const Destination destination : engine.local_gpus(request)) targets.push_back(destination.target);
   }
 
   std::vector<Prewarmed> results;
@@ -113,11 +131,12 @@ std::vector<Prewarmed> prewarm(Engine& engine, std::span<const Spec> specs, cons
     }
   }
 
-  std::vector<const Entry*> entries(results.size());
+  std::vector<std::optional<Stored>> entries(results.size());
   std::mutex reporting;
   std::size_t done = 0;
-  for_each_index(results.size(), options.jobs, [&](std::size_t index) {
-    entries[index] = prewarm_one(engine, options.targets.empty(), results[index]);
+  const std::size_t threads = options.jobs != 0 ? options.jobs : Width{engine.config().jobs}.value();
+  for_each_index(results.size(), threads, [&](std::size_t index) {
+    entries[index] = prewarm_one(engine, options.targets.empty(), request, results[index]);
     const std::scoped_lock lock(reporting);
     if (options.progress) options.progress(results[index], ++done, results.size());
   });
@@ -127,7 +146,8 @@ std::vector<Prewarmed> prewarm(Engine& engine, std::span<const Spec> specs, cons
 
 void preload(Engine& engine, std::span<const Spec> specs, int device) {
   const Target target = engine.driver().context(device).gpu->target;
-  for_each_index(specs.size(), 0, [&](std::size_t index) { engine.build(specs[index], {target, true}).value(); });
+  for_each_index(specs.size(), Width{engine.config().jobs}.value(),
+                 [&](std::size_t index) { engine.build(specs[index], {target, true}).value(); });
   // On this thread, whose context the caller means.
   for (const Spec& spec : specs) engine.module(spec, device);
 }

@@ -5,6 +5,7 @@
 #include "base/files.hpp"
 #include "base/insert_only_table.hpp"
 #include "base/log.hpp"
+#include "base/refusal.hpp"
 #include "kjit/template.hpp"
 
 namespace kjit {
@@ -13,18 +14,29 @@ namespace kjit {
 class Recorder {
  public:
   Recorder(const Config& config, const Log& log) : config_(&config), log_(&log), file_(absolute_path(config.record)) {}
+  Recorder(const Recorder&) = delete;
+  Recorder& operator=(const Recorder&) = delete;
+  ~Recorder();
 
-  /// Takes the spec as the caller gave it, with `pdl` undecided. Only a spec's first call goes to the file. A
-  /// failure is logged once, and never thrown.
-  void record(const Spec& spec);
+  /// Takes the spec as the caller gave it, with `pdl` undecided. Gives false after a fault that may pass, and then
+  /// wants calling again at the spec's next use. A failure is logged once, and never thrown.
+  bool record(const Spec& spec);
 
  private:
-  void append(const Spec& spec) const;
+  class Contents;
+  struct Slot {
+    std::atomic<bool> done{false};
+    Refusal refusal;
+  };
+
+  void append(const Spec& spec);
 
   const Config* config_;
   const Log* log_;
   Path file_;
-  InsertOnlyTable<std::atomic_flag, 256> tried_;
+  InsertOnlyTable<Slot, 256> slots_;
+  /// Owned. A thread takes it out to use it, so another thread or a forked child never sees it half changed.
+  std::atomic<Contents*> contents_{nullptr};
   std::atomic_flag warned_;
 };
 

@@ -2,43 +2,37 @@
 
 #include <utility>
 
+#include "base/waiting.hpp"
+#include "engine/background.hpp"
 #include "engine/diagnose.hpp"
 #include "engine/engine.hpp"
 #include "engine/prewarm.hpp"
 
-// Whatever may compile works on its own reference to the engine. A global Runtime can then be destroyed by exit() while
-// another thread is still waiting for a compile.
-
 namespace kjit {
+namespace {
 
-Runtime::Runtime(Config config) : engine_(std::make_shared<Engine>(std::move(config))) {}
-Runtime::~Runtime() = default;
-
-const Template& Runtime::add(Declaration declaration) { return engine_->keep(Template(std::move(declaration))); }
-
-Support Runtime::can_use(const Spec& spec, std::optional<Target> target) {
-  return std::shared_ptr(engine_)->can_use(spec, target);
+/// Runs what may wait, until `Config::cancelled` says otherwise. It has its own reference to the engine, so that exit()
+/// can destroy a global Runtime while another thread is still waiting for a compile.
+template <class Work>
+decltype(auto) cancellably(std::shared_ptr<Engine> engine, Work work) {  // NOLINT(performance-unnecessary-value-param)
+  const Duty ask([&cancelled = engine->config().cancelled](Progress) {
+    if (cancelled && cancelled()) throw Cancelled();
+  });
+  try {
+    return work(*engine);
+  } catch (const Cancelled& cancelled) {
+    throw Error(ErrorKind::kCancelled, cancelled.why);
+  }
 }
 
-// What a hit runs is marked hot and kept together: the driver's launch evicts it from the instruction cache each time.
-[[gnu::hot]] Kernel Runtime::kernel(const Spec& spec, int device) {
-  if (const Module* module = engine_->find_module(spec, device)) return {*module, 0};
-  return {std::shared_ptr(engine_)->module(spec, device), 0};
+[[gnu::noinline]] const Module& load(const std::shared_ptr<Engine>& shared, const Spec& spec, int device) {
+  return cancellably(shared, [&](Engine& engine) -> const Module& { return engine.module(spec, device); });
 }
 
-std::vector<Prewarmed> Runtime::prewarm(std::span<const Spec> specs, const PrewarmOptions& options) {
-  return kjit::prewarm(*std::shared_ptr(engine_), specs, options);
-}
-
-void Runtime::preload(std::span<const Spec> specs, int device) {
-  kjit::preload(*std::shared_ptr(engine_), specs, device);
-}
-
-Inspection Runtime::inspect(const Spec& spec, std::optional<Target> target) {
-  const std::shared_ptr<Engine> engine = engine_;
-  const Outcome outcome = engine->build(spec, engine->destinations(target).front());
+Inspection inspect_build(Engine& engine, const Spec& spec, std::optional<Target> target) {
+  const Outcome outcome = engine.build(spec, engine.destinations(target).front(), {Purpose::kLook});
   const auto& [about, binary] = outcome.value().entry;
-  Inspection inspection{.spec = engine->resolve(spec, outcome.target),
+  Inspection inspection{.spec = engine.resolve(spec, outcome.target),
                         .target = about.target,
                         .key = about.id.recipe.hex(),
                         .compiler = about.compiler.name(),
@@ -53,16 +47,56 @@ Inspection Runtime::inspect(const Spec& spec, std::optional<Target> target) {
   return inspection;
 }
 
-std::string Runtime::ptx(const Spec& spec, std::optional<Target> target) {
-  const std::shared_ptr<Engine> engine = engine_;
-  const Target chosen = engine->destinations(target).front().target;
-  const Spec resolved = engine->resolve(spec, chosen);
-  if (const Support support = check(resolved, chosen); !support) throw Error(ErrorKind::kUnsupported, support.reason());
-  return engine->builder().compile(resolved, chosen, true).ptx;
+}  // namespace
+
+Runtime::Runtime(Config config) : engine_(std::make_shared<Engine>(std::move(config))) {}
+Runtime::~Runtime() { stop_background(engine_.get()); }
+
+const Template& Runtime::add(Declaration declaration) { return engine_->keep(Template(std::move(declaration))); }
+
+Support Runtime::can_use(const Spec& spec, std::optional<Target> target) {
+  return cancellably(engine_, [&](Engine& engine) { return engine.can_use(spec, target); });
 }
 
-std::vector<Gpu> Runtime::gpus() { return std::shared_ptr(engine_)->gpus(); }
-std::vector<Finding> Runtime::diagnose() { return kjit::diagnose(*std::shared_ptr(engine_)); }
+// What a hit runs is marked hot and kept together: the driver's launch evicts it from the instruction cache each time.
+[[gnu::hot]] Kernel Runtime::kernel(const Spec& spec, int device) {
+  if (const Module* module = engine_->find_module(spec, device)) return {*module, 0};
+  return {load(engine_, spec, device), 0};
+}
+
+std::optional<Kernel> Runtime::try_kernel(const Spec& spec, int device) {
+  const Module* module = engine_->find_module(spec, device);
+  if (module == nullptr) module = engine_->try_module(spec, device);
+  return module != nullptr ? std::optional(Kernel(*module, 0)) : std::nullopt;
+}
+
+std::vector<Prewarmed> Runtime::prewarm(std::span<const Spec> specs, const PrewarmOptions& options) {
+  return cancellably(engine_, [&](Engine& engine) { return kjit::prewarm(engine, specs, options); });
+}
+
+void Runtime::preload(std::span<const Spec> specs, int device) {
+  cancellably(engine_, [&](Engine& engine) { kjit::preload(engine, specs, device); });
+}
+
+Inspection Runtime::inspect(const Spec& spec, std::optional<Target> target) {
+  return cancellably(engine_, [&](Engine& engine) { return inspect_build(engine, spec, target); });
+}
+
+std::string Runtime::ptx(const Spec& spec, std::optional<Target> target) {
+  return cancellably(engine_, [&](Engine& engine) {
+    const Target chosen = engine.destinations(target).front().target;
+    const Spec resolved = engine.resolve(spec, chosen);
+    if (const Support support = check(resolved, chosen); !support)
+      throw Error(ErrorKind::kUnsupported, support.reason());
+    return engine.builder().compile(resolved, chosen, true).ptx;
+  });
+}
+
+std::vector<Gpu> Runtime::gpus() {
+  return cancellably(engine_, [](Engine& engine) { return engine.gpus(); });
+}
+
+std::vector<Finding> Runtime::diagnose() { return cancellably(engine_, kjit::diagnose); }
 Stats Runtime::stats() const { return engine_->stats(); }
 const Config& Runtime::config() const { return engine_->config(); }
 

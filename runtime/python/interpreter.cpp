@@ -1,5 +1,6 @@
 #include "python/interpreter.hpp"
 
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -25,11 +26,22 @@ void queue_message(LogLevel level, std::string_view text) {
   }
 }
 
+/// Runs Python's signal handlers during a wait. What one raises, such as Ctrl-C's KeyboardInterrupt, ends the wait and
+/// stays pending for `set_exception`.
+bool is_interrupted() {
+  if (syscall(SYS_gettid) != getpid()) return false;  // Only the main thread handles signals.
+  const PyGILState_STATE state = PyGILState_Ensure();
+  const bool raised = PyErr_CheckSignals() != 0;
+  PyGILState_Release(state);
+  return raised;
+}
+
 Config make_config() {
   Config config = Config::from_environment();
   const Ref level = call_host("log_level", "(i)", static_cast<int>(config.log_level));
   config.log_level = static_cast<LogLevel>(to_integer(level.get()));
   config.log_sink = queue_message;
+  config.cancelled = is_interrupted;
   const Ref roots = call_host("cuda_wheels", "()");
   for (Py_ssize_t index = 0; index < PyList_Size(roots.get()); ++index) {
     config.cuda_path.emplace_back(to_text(PyList_GetItem(roots.get(), index)));
@@ -104,6 +116,7 @@ void deliver_logs() {
 }
 
 void set_exception(const std::exception_ptr& exception) noexcept {
+  if (PyErr_Occurred() != nullptr) return;  // A signal handler's, which cancelled the call.
   try {
     try {
       deliver_logs();

@@ -72,6 +72,7 @@ class WithoutGil {
   PyThreadState* thread_;
 };
 
+/// Ctrl-C ends any wait in `work`, with an Error that `entry_point` turns back into the KeyboardInterrupt.
 template <class Work>
 auto with_runtime(Work work) {
   Runtime& shared = runtime();

@@ -72,6 +72,12 @@ std::vector<T> to_vector(PyObject* iterable, Convert convert) {
 
 Target to_target(PyObject* arch) { return Target::parse(to_text(own(PyObject_Str(arch)).get())); }
 
+int to_device(PyObject* ordinal) {
+  int device = kCurrentDevice;
+  if (ordinal != Py_None && PyArg_Parse(ordinal, "i", &device) == 0) throw Raised();
+  return device;
+}
+
 double seconds(std::chrono::nanoseconds time) { return std::chrono::duration<double>(time).count(); }
 
 /// Reads a kjit.Param.
@@ -123,6 +129,12 @@ Ref refusal(Arguments args) {
   return support ? share(Py_None) : to_python(support.reason());
 }
 
+/// It never waits, so it keeps the GIL, which could take milliseconds to get back.
+Ref ready(Arguments args) {
+  const auto [capsule, ordinal] = unpack<2>(args);
+  return share(runtime().try_kernel(to_spec(capsule), to_device(ordinal)) ? Py_True : Py_False);
+}
+
 Ref prewarm(Arguments args) {
   constexpr std::array kStatusNames{"compiled", "cached", "failed"};
   const auto [capsules, archs, jobs] = unpack<3>(args);
@@ -143,8 +155,7 @@ Ref prewarm(Arguments args) {
 Ref preload(Arguments args) {
   const auto [capsules, ordinal] = unpack<2>(args);
   const auto specs = to_vector<Spec>(capsules, to_spec);
-  int device = kCurrentDevice;
-  if (ordinal != Py_None && PyArg_Parse(ordinal, "i", &device) == 0) throw Raised();
+  const int device = to_device(ordinal);
   with_runtime([&](Runtime& runtime) { runtime.preload(specs, device); });
   return share(Py_None);
 }
@@ -188,6 +199,7 @@ std::vector<PyMethodDef> template_methods() {
           method<specialize>("specialize"),
           method<spec_text>("spec_text"),
           method<refusal>("refusal"),
+          method<ready>("ready"),
           method<prewarm>("prewarm"),
           method<preload>("preload"),
           method<plan_model>("plan_model"),

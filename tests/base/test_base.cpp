@@ -44,6 +44,7 @@ TEST_CASE("each variable fills its setting") {
                                      {"KJIT_NO_COMPILE", "1"},
                                      {"KJIT_COMPILE_TIMEOUT", " 30s "},
                                      {"KJIT_COMPILE_MEMORY", "2G"},
+                                     {"KJIT_JOBS", "3"},
                                      {"KJIT_IN_PROCESS", "TRUE"},
                                      {"KJIT_WORKER", "/worker"},
                                      {"KJIT_NVRTC_LIBRARY", "/nvrtc.so"},
@@ -59,6 +60,7 @@ TEST_CASE("each variable fills its setting") {
   CHECK(config.no_compile);
   CHECK(config.compile_timeout == 30s);
   CHECK(config.compile_memory == 2147483648);
+  CHECK(config.jobs == 3);
   CHECK(config.in_process);
   CHECK(config.worker == "/worker");
   CHECK(config.nvrtc_library == "/nvrtc.so");
@@ -78,6 +80,18 @@ TEST_CASE("an empty variable leaves the default") {
   CHECK(config.log_level == LogLevel::kWarn);
 }
 
+TEST_CASE("a ~ that no shell expanded means the home folder") {
+  const Config config = config_from({{"HOME", "/home/server"},
+                                     {"KJIT_CACHE_DIR", "~/kjit"},
+                                     {"KJIT_RECORD", "$HOME/run.manifest"},
+                                     {"KJIT_KERNEL_PATH", "/a/~:~"}});
+  CHECK(config.cache_dir == "/home/server/kjit");
+  CHECK(config.record == "/home/server/run.manifest");
+  CHECK(config.kernel_path == std::vector<Path>{"/a/~", "/home/server"});
+  CHECK_THAT(rejection([] { config_from({{"HOME", std::nullopt}, {"KJIT_WORKER", "~/worker"}}); }),
+             mentions("KJIT_WORKER") && mentions("HOME"));
+}
+
 TEST_CASE("sizes take binary suffixes") {
   const auto bytes = [](const char* size) { return config_from({{"KJIT_COMPILE_MEMORY", size}}).compile_memory; };
   CHECK(bytes("1000") == 1000);
@@ -87,11 +101,16 @@ TEST_CASE("sizes take binary suffixes") {
 }
 
 TEST_CASE("a malformed setting is refused by name") {
-  const std::vector<std::pair<std::string, std::string>> settings{
-      {"KJIT_PDL", "maybe"},           {"KJIT_LOG", "loud"},
-      {"KJIT_COMPILE_TIMEOUT", "-1"},  {"KJIT_COMPILE_TIMEOUT", "nan"},
-      {"KJIT_COMPILE_TIMEOUT", "inf"}, {"KJIT_LOCK_TIMEOUT", "5m"},
-      {"KJIT_COMPILE_MEMORY", "2X"},   {"KJIT_COMPILE_MEMORY", "99999999999T"}};
+  const std::vector<std::pair<std::string, std::string>> settings{{"KJIT_PDL", "maybe"},
+                                                                  {"KJIT_LOG", "loud"},
+                                                                  {"KJIT_COMPILE_TIMEOUT", "-1"},
+                                                                  {"KJIT_COMPILE_TIMEOUT", "nan"},
+                                                                  {"KJIT_COMPILE_TIMEOUT", "inf"},
+                                                                  {"KJIT_LOCK_TIMEOUT", "5m"},
+                                                                  {"KJIT_JOBS", "-1"},
+                                                                  {"KJIT_JOBS", "1.5"},
+                                                                  {"KJIT_COMPILE_MEMORY", "2X"},
+                                                                  {"KJIT_COMPILE_MEMORY", "99999999999T"}};
   for (const auto& setting : settings) {
     CHECK_THAT(rejection([&] { config_from({setting}); }),
                mentions(setting.first + "=" + setting.second + ": expected"));

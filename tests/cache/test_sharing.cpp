@@ -5,6 +5,7 @@
 #include <csignal>
 #include <deque>
 #include <set>
+#include <thread>
 
 #include "kjit/cache.hpp"
 #include "support/fixture.hpp"
@@ -67,6 +68,42 @@ TEST_CASE_METHOD(Ranks, "a lock holder's death ends the wait") {
   REQUIRE(eventually_logs(waiter, kWaiting));
   holder.signal(SIGKILL);
   CHECK(output_of(waiter.wait()) == kCompiled);
+}
+
+TEST_CASE_METHOD(Ranks, "a lock holder's death ends the wait, though it had forked") {
+  Command command = gated_rank();
+  command.argv[1] = "fork-idler-during-compile";
+  const Process holder(command);
+  REQUIRE(gate.reached_by(1));
+  holder.signal(SIGUSR1);
+  REQUIRE(eventually([&] { return holder.out().ends_with('\n'); }));
+  const pid_t idler = std::stoi(holder.out());
+  Process waiter(rank());
+  CHECK(eventually_logs(waiter, kWaiting));  // The fork itself lets nothing go.
+  holder.signal(SIGKILL);
+  CHECK(output_of(waiter.wait()) == kCompiled);
+  CHECK(is_alive(idler));
+  kill(idler, SIGKILL);
+}
+
+TEST_CASE_METHOD(Ranks, "a waiter stays with a holder that is compiling, for longer than its timeout") {
+  Process holder(gated_rank());
+  REQUIRE(gate.reached_by(1));
+  Process waiter(rank({{"KJIT_LOCK_TIMEOUT", "2"}}));
+  REQUIRE(eventually_logs(waiter, kWaiting));
+  std::this_thread::sleep_for(std::chrono::seconds(4));
+  gate.open();
+  CHECK(output_of(waiter.wait()) == kFound);
+  CHECK(output_of(holder.wait()) == kCompiled);
+}
+
+TEST_CASE_METHOD(Ranks, "a waiter leaves a holder whose worker is frozen") {
+  const Process holder(gated_rank());
+  REQUIRE(gate.reached_by(1));
+  const pid_t worker = children_of(holder.pid()).at(0);
+  kill(worker, SIGSTOP);
+  CHECK(output_of(run(rank({{"KJIT_LOCK_TIMEOUT", "0.2"}}))) == kCompiled);
+  kill(worker, SIGKILL);
 }
 
 TEST_CASE_METHOD(Ranks, "a frozen lock holder costs a bounded, logged wait") {

@@ -103,7 +103,6 @@ class Stress : public Stocked {
     } else if (dice < 15) {
       build(number % kKernels);
     } else if (dice < 70) {
-      // A clear may take the temporary away, which a writer survives.
       const Log logger(config.log_level, config.log_sink);
       DiskCache(config, logger).try_save(synthetic_entry(number, kSyntheticBytes));
       ++board->writes;

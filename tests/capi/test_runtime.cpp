@@ -2,6 +2,7 @@
 
 #include "capi/host.hpp"
 #include "kernels/store_cache_params.h"
+#include "support/process.hpp"
 
 namespace kjit::testing {
 namespace {
@@ -103,6 +104,32 @@ TEST_CASE("prewarm builds the rest when one fails, and preload loads") {
   CHECK(kjit_preload(host.runtime, specs.data(), 1, 1) == KJIT_OK);
   CHECK((host.stats().memory_entries == 1 && host.stats().compiles == compiles));
   check_failure(kjit_can_use(host.runtime, host.spec(scale, "width=9"), 90), KJIT_ERROR_UNSUPPORTED, "multiple of 8");
+}
+
+TEST_CASE("kjit_ready starts a build, and says when a launch would be a hit") {
+  Host host;
+  const kjit_spec* spec = host.spec(host.add_scale(), nullptr);
+  std::int32_t ready = -1;
+  CHECK(kjit_ready(host.runtime, spec, 1, &ready) == KJIT_OK);
+  CHECK(ready == 0);
+  CHECK(eventually([&] { return kjit_ready(host.runtime, spec, 1, &ready) == KJIT_OK && ready == 1; }));
+  CHECK(host.stats().memory_entries == 1);
+  check_failure(kjit_ready(host.runtime, spec, 1, nullptr), KJIT_ERROR_INVALID_ARGUMENT, "ready is null");
+}
+
+TEST_CASE("a build can be cancelled, and asked for again") {
+  Host host;
+  const kjit_spec* spec = host.spec(host.add_scale(), nullptr);
+  std::int32_t stopping = 1;
+  auto config = sized<kjit_config>();
+  config.cancelled = [](void* context) { return *static_cast<std::int32_t*>(context); };
+  config.cancelled_context = &stopping;
+  kjit_runtime* runtime = nullptr;
+  REQUIRE(kjit_runtime_create(&config, &runtime) == KJIT_OK);
+  check_failure(kjit_can_use(runtime, spec, 90), KJIT_ERROR_CANCELLED, "cancelled");
+  stopping = 0;
+  CHECK(kjit_can_use(runtime, spec, 90) == KJIT_OK);
+  kjit_runtime_destroy(runtime);
 }
 
 TEST_CASE("a user's launch is checked against the kernel's signature") {

@@ -67,14 +67,59 @@ TEST_CASE_METHOD(Fixture, "a runaway template is stopped by memory") {
 }
 #endif
 
-TEST_CASE_METHOD(Fixture, "a crash of the compiler is a remembered no, and a kill from outside is not") {
+#ifndef KJIT_SANITIZED
+TEST_CASE_METHOD(Fixture, "a memory limit that is too low for NVRTC to load is named") {
+  config.compile_memory = GENERATE(4096U, 1U << 20U, 8U << 20U);
+  CHECK_THAT(answer(Runtime(config).can_use(fill(1), kSm90)), mentions("KJIT_COMPILE_MEMORY") && !mentions(" 0 MiB"));
+}
+#endif
+
+TEST_CASE_METHOD(Fixture, "a crash of the compiler is tried again after a while, and a kill from outside at once") {
   const std::string signal = GENERATE("SEGV", "KILL");
   config.worker = script(dir / "worker", "echo last words\nkill -" + signal + " $$\n");
   Runtime runtime(config);
+  const auto start = std::chrono::steady_clock::now();
   CHECK_THAT(answer(runtime.can_use(fill(1), kSm90)), mentions("signal") && mentions("last words"));
   fs::remove(config.worker);
   fs::create_symlink(build_directory() / "lib/kjit/kjit-worker", config.worker);
-  CHECK(static_cast<bool>(runtime.can_use(fill(1), kSm90)) == (signal == "KILL"));
+  if (signal == "SEGV") {
+    CHECK(eventually([&] { return static_cast<bool>(runtime.can_use(fill(1), kSm90)); }));
+    CHECK(std::chrono::steady_clock::now() - start >= std::chrono::seconds(1));
+  }
+  CHECK(answer(runtime.can_use(fill(1), kSm90)) == "yes");
+}
+
+TEST_CASE_METHOD(Fixture, "the time that a host spends suspended doesn't count against its compile") {
+  const Gate gate;
+  Process server(host("dispatch", {{"KJIT_WORKER", gate.worker()}, {"KJIT_COMPILE_TIMEOUT", "5"}}));
+  REQUIRE(gate.reached_by(1));
+  server.signal(SIGSTOP);
+  gate.open();
+  const auto end = std::chrono::steady_clock::now() + std::chrono::seconds(5);
+  REQUIRE(eventually([&] { return children_of(server.pid()).empty() && std::chrono::steady_clock::now() > end; }));
+  server.signal(SIGCONT);
+  CHECK(output_of(server.wait()) == kCompiled);
+}
+
+TEST_CASE_METHOD(Fixture, "a build in the background doesn't delay exit, and its worker ends") {
+  Process server(host("exit-during-background-build", {{"KJIT_COMPILE_TIMEOUT", "1000"}}));
+  const pid_t worker = busy_worker_of(server.pid());
+  server.signal(SIGUSR1);
+  CHECK(output_of(server.wait()).empty());
+  CHECK_FALSE(is_alive(worker));
+}
+
+#ifndef KJIT_SANITIZED  // ThreadSanitizer allows no new thread in the child of a process that had several.
+TEST_CASE_METHOD(Fixture, "a child forked while the queue is full has a queue of its own") {
+  Process server(host("fork-with-full-queue", {{"KJIT_COMPILE_TIMEOUT", "1000"}, {"KJIT_JOBS", "1"}}));
+  busy_worker_of(server.pid());
+  server.signal(SIGUSR1);
+  CHECK(output_of(server.wait()) == "child=0\n");
+}
+#endif
+
+TEST_CASE_METHOD(Fixture, "a launch in a child that was forked after CUDA started blames the fork") {
+  CHECK_THAT(output_of(run(host("fork-after-launch"))), mentions("forked after its parent started CUDA"));
 }
 
 TEST_CASE_METHOD(Fixture, "a worker that is missing or mute is named") {

@@ -144,6 +144,40 @@ TEST_CASE_METHOD(Tile, "a cluster launch carries its shape beside PDL, and its o
   CHECK(Runtime(config).kernel(tile(0)).max_clusters(launch) == 0);
 }
 
+TEST_CASE_METHOD(Tile, "how many clusters fit is asked once for each context that a stream belongs to") {
+  fake_cuda_set_device(0);
+  Runtime runtime(config);
+  const Kernel kernel = runtime.kernel(tile(0));
+  const auto fitting = [&](Stream stream) { return kernel.max_clusters({.cluster = 16, .stream = stream}); };
+  Stream small = fake_cuda_green_stream(0, 8);
+  Stream large = fake_cuda_green_stream(0, 32);
+  for (int repeat = 0; repeat < 2; ++repeat) {
+    for (Stream whole : {Stream(), CU_STREAM_PER_THREAD, reinterpret_cast<Stream>(0x1000)}) CHECK(fitting(whole) == 8);
+    CHECK(fitting(small) == 0);
+    CHECK(fitting(large) == 2);
+  }
+  CHECK(fake_cuda_calls("cuOccupancyMaxActiveClusters") == 3);
+
+  fake_cuda_fail("cuStreamGetCtx", CUDA_ERROR_NOT_SUPPORTED, 1);
+  CHECK(fitting(large) == 2);
+}
+
+TEST_CASE_METHOD(Tile, "a failed occupancy query is not remembered") {
+  Runtime runtime(config);
+  fake_cuda_fail("cuOccupancyMaxActiveClusters", CUDA_ERROR_OUT_OF_MEMORY, 1);
+  CHECK(runtime.kernel(tile(0)).max_clusters({.cluster = 4}) == 0);
+  CHECK(runtime.kernel(tile(0)).max_clusters({.cluster = 4}) == 33);
+}
+
+TEST_CASE_METHOD(Tile, "where clusters are unmeasured none is said to fit, but a launch may use them") {
+  use_gpus("120");
+  Runtime runtime(config);
+  const Launch launch{.grid = 2, .cluster = 2};
+  CHECK(runtime.kernel(tile(0)).max_clusters(launch) == 0);
+  runtime.kernel(tile(0)).launch(launch);
+  CHECK(sizes(last_launch().cluster) == Sizes{2, 1, 1});
+}
+
 TEST_CASE_METHOD(Tile, "a GPU without clusters says so") {
   use_gpus("86");
   Runtime runtime(config);
@@ -208,6 +242,15 @@ TEST_CASE_METHOD(Fixture, "a new context gets a new module, even under an old ha
   CHECK(last_launch().context == context);
   CHECK(runtime.stats().memory_entries == 2);
   CHECK(runtime.stats().compiles == 1);
+}
+
+TEST_CASE_METHOD(Fixture, "a load that fails late gives its module back") {
+  Runtime runtime(config);
+  fake_cuda_fail(GENERATE("cuModuleGetFunction", "cuFuncSetAttribute"), CUDA_ERROR_OUT_OF_MEMORY, 1);
+  CHECK_THROWS(runtime.kernel(fill(1)));
+  runtime.kernel(fill(1));
+  CHECK(fake_cuda_calls("cuModuleLoadData") == 2);
+  CHECK(fake_cuda_calls("cuModuleUnload") == 1);
 }
 
 TEST_CASE_METHOD(Fixture, "a failed load is reported, and neither remembered nor taken for cache damage") {

@@ -71,9 +71,12 @@ TEST_CASE_METHOD(Fixture, "a hit allocates nothing, takes no lock and reads no v
   alignas(16) std::array<char, 16> memory{};
   const Tensor rows = Tensor::dense(memory.data(), bf16, {4, 512}, 1);
   const Tensor slots = Tensor::dense(memory.data(), int64, {4}, 1);
+  Stream green = fake_cuda_green_stream(1, 16);
   const auto calls = [&] {
     const Kernel kernel = runtime.kernel(fill(1), 1);
     kernel.launch({.grid = kernel.max_clusters({.cluster = 2}) * 2, .cluster = 2}, nullptr);
+    kernel.max_clusters({.cluster = 2, .stream = green});
+    runtime.try_kernel(fill(1), 1).value();
     ops::store_cache(runtime, {.k = rows, .v = rows, .k_cache = rows, .v_cache = rows, .indices = slots}, nullptr);
   };
 

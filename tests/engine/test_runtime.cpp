@@ -140,6 +140,24 @@ TEST_CASE_METHOD(Fixture, "prewarm runs as many compiles at once as it has jobs"
   CHECK(std::ranges::count(results.get(), PrewarmStatus::kCompiled, &Prewarmed::status) == 5);
 }
 
+TEST_CASE_METHOD(Fixture, "prewarms and inspections keep only a few megabytes of cubins") {
+  // Each cubin holds the whole table of 6 MB.
+  const Template heavy({.name = "heavy",
+                        .source = "__device__ int table[1500000] = {1};"
+                                  "template <int N> __global__ void read(int* out) { *out = table[*out + N]; }",
+                        .entries = {"read<{n}>"},
+                        .params = {integer("n")}});
+  const std::vector<Spec> specs = heavy.expand("n=1,2,3,4");
+  Runtime runtime(config);
+  SECTION("prewarms") { runtime.prewarm(specs, {.targets = {kSm90}}); }
+  SECTION("inspections") {
+    for (const Spec& spec : specs) runtime.inspect(spec, kSm90);
+  }
+  for (const Spec& spec : specs) runtime.kernel(spec);
+  CHECK(runtime.stats().compiles == 4);
+  CHECK(runtime.stats().disk_hits == 2);
+}
+
 TEST_CASE_METHOD(Fixture, "prewarm and dispatch map a GPU to the same target") {
   use_gpus(GENERATE("86", "120"));
   CHECK(Runtime(config).prewarm(std::array{fill(1)}).at(0).status == PrewarmStatus::kCompiled);

@@ -145,6 +145,48 @@ TEST_CASE_METHOD(Recording, "a person's edits survive a later recording") {
   CHECK(manifest() == edited + "\nstore_cache row_bytes=8\n");
 }
 
+TEST_CASE_METHOD(Recording, "a run follows what others append to its manifest, and what a person takes out") {
+  const Log logger(config.log_level, config.log_sink);
+  Recorder recorder(config, logger);
+  for (const int row_bytes : {4, 8}) recorder.record(store(row_bytes));
+  record(std::array{store(12), store(16)});
+  for (const int row_bytes : {12, 20}) recorder.record(store(row_bytes));
+  CHECK(std::ranges::count(manifest(), '\n') == 6);
+
+  const std::string edited = "# " + std::string(manifest().size(), '-') + "\n";
+  write_file(config.record, edited);
+  recorder.record(store(16));
+  CHECK(manifest() == edited + "store_cache row_bytes=16\n");
+}
+
+TEST_CASE_METHOD(Recording, "a first use reads only what the manifest has gained") {
+  std::string lines;
+  for (int index = 1; index <= 20000; ++index) lines += "store_cache row_bytes=" + std::to_string(4 * index) + "\n";
+  write_file(config.record, lines);
+  const auto bytes_read = [] { return std::stoull(read_file("/proc/thread-self/io").substr(sizeof("rchar:"))); };
+  const Log logger(config.log_level, config.log_sink);
+  Recorder recorder(config, logger);
+  const auto start = bytes_read();
+  for (int index = 19950; index <= 20050; ++index) recorder.record(store(4 * index));
+  CHECK(bytes_read() - start < 2 * lines.size());
+  CHECK(std::ranges::count(manifest(), '\n') == 20050);
+}
+
+TEST_CASE_METHOD(Recording, "a spec that a passing fault kept out of the manifest is recorded at its next use") {
+  const bool by_launch = GENERATE(true, false);
+  Runtime runtime(config);
+  const auto use = [&] {
+    CHECK((by_launch ? runtime.kernel(store(64)).handle() != nullptr : !!runtime.can_use(store(64))));
+  };
+  {
+    const ScopedEnvironment full(fault("write", ENOSPC));
+    use();
+  }
+  CHECK(manifest().empty());
+  use();
+  CHECK(manifest() == "kjit-manifest 1\nstore_cache row_bytes=64\n");
+}
+
 TEST_CASE_METHOD(Recording, "a stopped rank that holds the manifest's lock only delays the others") {
   KeyLock held(write_file(config.record, ""), Digest());
   REQUIRE(held.acquire({}) == KeyLock::State::kHeld);

@@ -5,6 +5,8 @@ import logging
 import os
 import subprocess
 import sys
+import time
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -80,6 +82,93 @@ def test_a_compile_may_end_while_the_interpreter_shuts_down(run_python, stalled_
     sys.last_words.gate = compile_in_background()[1]
     """
     assert run_python(STALLED_COMPILE + script, **stalled_worker).stdout == "late"
+
+
+@pytest.mark.usefixtures("driver")
+@pytest.mark.parametrize(
+    "call",
+    [
+        "kjit.can_use_store_cache(128, arch=90)",
+        "kjit.store_cache(**stand_in.store_arguments())",
+        "kjit.prewarm([kjit.builtin('store_cache')(row_bytes=4 * n) for n in range(1, 99)], arch=90, jobs=3)",
+    ],
+)
+def test_ctrl_c_ends_a_wait_and_its_workers(run_python, stalled_worker, call):
+    script = f"""
+    import os, signal, threading, kjit, stand_in
+
+    def interrupt():
+        global gate
+        gate = open(os.environ["GATE"], "w")
+        os.kill(os.getpid(), signal.SIGINT)
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    threading.Thread(target=interrupt).start()
+    try:
+        {call}
+    except KeyboardInterrupt:
+        try:
+            os.wait()
+        except ChildProcessError:
+            print("no worker is left, after", kjit.stats()["failures"], "failures")
+    """
+    assert run_python(script, **stalled_worker).stdout == "no worker is left, after 0 failures\n"
+
+
+def test_a_signal_handler_that_raises_nothing_leaves_the_compile_running(run_python, stalled_worker):
+    script = """
+    import os, signal, threading, kjit
+
+    def interrupt():
+        global gate
+        gate = open(os.environ["GATE"], "w")
+        os.kill(os.getpid(), signal.SIGUSR1)
+
+    signal.signal(signal.SIGUSR1, lambda *_: gate.close())
+    threading.Thread(target=interrupt).start()
+    print(kjit.builtin("store_cache")(row_bytes=128).refusal(90))
+    """
+    assert "exited with status" in run_python(script, **stalled_worker).stdout
+
+
+def test_after_ready_says_yes_a_call_loads_nothing(driver):
+    spec = kjit.builtin("store_cache")(row_bytes=76)
+    assert spec.ready(device=0) is False
+    deadline = time.monotonic() + 180
+    while not spec.ready(device=0):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    before = kjit.stats()
+    kjit.store_cache(**store_arguments(width=38))
+    assert (kjit.stats(), len(driver.launches)) == (before, 1)
+
+
+@pytest.mark.usefixtures("driver")
+def test_ready_does_not_wait_and_its_worker_ends_with_the_interpreter(run_python, tmp_path):
+    worker, started = tmp_path / "worker", tmp_path / "started"
+    worker.write_text(f"#!/bin/sh\necho $$ >'{started}.part'; mv '{started}.part' '{started}'; exec sleep 1000\n")
+    worker.chmod(0o700)
+    script = f"""
+    import os, time, kjit
+    spec = kjit.builtin("store_cache")(row_bytes=128)
+    while not spec.ready() and not os.path.exists({str(started)!r}):
+        time.sleep(0.01)
+    """
+    run_python(script, KJIT_WORKER=str(worker), KJIT_COMPILE_TIMEOUT="1000")
+    assert not os.path.exists(f"/proc/{int(started.read_text())}")
+
+
+def test_the_worker_is_found_after_a_chdir_though_the_library_path_is_relative(run_python):
+    library = next(
+        line.split(maxsplit=5)[5] for line in Path("/proc/self/maps").read_text().splitlines() if "libkjit.so" in line
+    )
+    script = """
+    import os, kjit
+    os.chdir("/")
+    assert kjit.can_use_store_cache(128, arch=90)
+    assert "libnvrtc" not in open("/proc/self/maps").read()
+    """
+    run_python(script, LD_LIBRARY_PATH=os.path.relpath(os.path.dirname(library)))
 
 
 def test_prewarm_reports_each_build_and_logs_from_its_threads(caplog):

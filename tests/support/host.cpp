@@ -88,6 +88,52 @@ void fork_during_compile() {
   dispatch_in_child();
 }
 
+/// The child, like a data loader, just lives on.
+void fork_idler_during_compile() {
+  const std::atomic<bool>& received = catch_signal(SIGUSR1);
+  const Spec spec = fill()(1);
+  const std::jthread compiling([&] { static_cast<void>(runtime().can_use(spec, Target{90})); });
+  wait_for_signal(received);
+  const pid_t child = fork();
+  if (child == 0) {
+    std::this_thread::sleep_for(2 * kPatience);
+    _exit(0);
+  }
+  say(std::to_string(child));
+}
+
+/// A thread of the parent has the queue's one turn.
+void fork_with_full_queue() {
+  const std::atomic<bool>& received = catch_signal(SIGUSR1);
+  const Spec endless = runtime().add(endless_declaration())();
+  std::thread([endless] { say(runtime().can_use(endless, Target{90}).reason()); }).detach();
+  wait_for_signal(received);
+  const pid_t child = fork();
+  if (child == 0) std::exit(eventually([] { return runtime().try_kernel(fill()(1)).has_value(); }) ? 0 : 1);
+  int status = -1;
+  waitpid(child, &status, 0);
+  say("child=" + std::to_string(status));
+}
+
+void fork_after_launch() {
+  dispatch();
+  if (fork() == 0) {
+    try {
+      dispatch();
+    } catch (const Error& error) {
+      say(error.what());
+    }
+    _exit(0);
+  }
+  wait(nullptr);
+}
+
+void exit_during_background_build() {
+  const std::atomic<bool>& received = catch_signal(SIGUSR1);
+  runtime().try_kernel(runtime().add(endless_declaration())());
+  wait_for_signal(received);
+}
+
 /// Like a server, it leads a process group, and shuts down gracefully at SIGTERM.
 void serve_until_sigterm() {
   setpgid(0, 0);
@@ -150,6 +196,10 @@ int main(int argc, char** argv) try {
                                                     {"dispatch-unprivileged", dispatch_unprivileged},
                                                     {"fork-after-prewarm", fork_after_prewarm},
                                                     {"fork-during-compile", fork_during_compile},
+                                                    {"fork-idler-during-compile", fork_idler_during_compile},
+                                                    {"fork-with-full-queue", fork_with_full_queue},
+                                                    {"fork-after-launch", fork_after_launch},
+                                                    {"exit-during-background-build", exit_during_background_build},
                                                     {"serve-until-sigterm", serve_until_sigterm},
                                                     {"ignore-sigchld", ignore_sigchld},
                                                     {"close-standard-input", close_standard_input},

@@ -41,4 +41,5 @@ BY_KIND = (
     ToolchainError,
     DriverError,
     IoError,
+    Error,  # Cancelled. Where a signal handler did that, its own exception is raised instead.
 )

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple, TypedDict
 from . import _native
 from ._errors import InvalidArgumentError
 from ._ops import Arch
-from ._templates import Specialization
+from ._templates import Specialization, ordinal_of
 
 
 class Stats(TypedDict):
@@ -43,8 +43,8 @@ def _handles(specs: Iterable[Specialization]) -> list[object]:
 def prewarm(specs: Iterable[Specialization], *, arch: Arch | Iterable[Arch] = (), jobs: int = 0) -> list[Prewarmed]:
     """Puts every spec for every arch in the disk cache, without initializing CUDA.
 
-    The default is the local GPUs and a job for each core. A failed build is a result, not an
-    exception.
+    The default is the local GPUs and as many jobs as the CPUs and memory allow. A failed build is
+    a result, not an exception.
     """
     if jobs < 0:
         raise InvalidArgumentError(f"prewarm: jobs is {jobs}, expected 0 or more")
@@ -57,7 +57,7 @@ def preload(specs: Iterable[Specialization], *, device: Any = None) -> None:
 
     `device` is an ordinal or a CUDA `torch.device`, and by default the current one.
     """
-    _native.preload(_handles(specs), device.index if getattr(device, "type", None) == "cuda" else device)
+    _native.preload(_handles(specs), ordinal_of(device))
 
 
 def stats() -> Stats:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from . import _native
 from ._errors import InvalidArgumentError
@@ -13,6 +13,11 @@ from ._params import Param
 Dim3: TypeAlias = int | Sequence[int]
 Path: TypeAlias = str | os.PathLike[str]
 _Item = TypeVar("_Item")
+
+
+def ordinal_of(device: Any) -> Any:
+    """A CUDA `torch.device` as its ordinal. Anything else is left for the extension to judge."""
+    return device.index if getattr(device, "type", None) == "cuda" else device
 
 
 class Specialization:
@@ -33,6 +38,14 @@ class Specialization:
     def refusal(self, arch: Arch | None = None) -> str | None:
         """Why `can_use` says no, or None if it says yes."""
         return _native.refusal(self._spec, arch)
+
+    def ready(self, device: Any = None) -> bool:
+        """Whether a launch would now be a hit. If not, it is built and loaded in the background.
+
+        This never waits, so a server can use its fallback meanwhile. If the build fails it stays
+        False, and `refusal` tells why. `device` is as for `kjit.preload`.
+        """
+        return _native.ready(self._spec, ordinal_of(device))
 
     def launch(
         self,

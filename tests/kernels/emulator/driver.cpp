@@ -216,6 +216,8 @@ CUresult cuModuleLoadData(CUmodule* module, const void* /*cubin*/) {
   return in_context();
 }
 
+CUresult cuModuleUnload(CUmodule /*module*/) { return in_context(); }
+
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule /*module*/, const char* symbol) {
   if (device().functions.contains(symbol)) return give(function, &device().functions.at(symbol));
   const std::unique_ptr<char, void (*)(void*)> name(abi::__cxa_demangle(symbol, nullptr, nullptr, nullptr), std::free);
@@ -260,6 +262,7 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, voi
 }
 
 CUresult cuStreamCreate(CUstream* stream, unsigned /*flags*/) { return give(stream, new CUstream_st); }
+CUresult cuStreamGetCtx(CUstream /*stream*/, CUcontext* context) { return give(context, &device().context); }
 CUresult cuStreamDestroy(CUstream stream) {
   return perform([&] { delete stream; });
 }

@@ -109,6 +109,12 @@ CUcontext fake_cuda_new_context(int device) {
   return fake_cuda::make_only_context(&machine().contexts.back());
 }
 
+CUstream fake_cuda_green_stream(int device, int multiprocessors) {
+  const std::scoped_lock lock(mutex());
+  machine().green_streams.push_back({{device, ++machine().last_context_id}, multiprocessors});
+  return &machine().green_streams.back();
+}
+
 void fake_cuda_reset_device(int device) {
   const std::scoped_lock lock(mutex());
   machine().devices.at(static_cast<std::size_t>(device)).primary.id = 0;

@@ -43,6 +43,18 @@ bool exists(CUdevice device) { return device >= 0 && device < std::ssize(machine
 const fake_cuda::Device& device_of(CUdevice device) { return machine().devices[static_cast<std::size_t>(device)]; }
 const fake_cuda::Device& current_device() { return device_of(this_thread().current()->device); }
 
+/// Null for any other stream, which may be a made-up handle.
+CUstream as_green(const void* stream) {
+  for (CUstream_st& green : machine().green_streams) {
+    if (&green == stream) return &green;
+  }
+  return nullptr;
+}
+
+std::uint64_t multiprocessors_of(const void* stream) {
+  return static_cast<std::uint64_t>(as_green(stream) != nullptr ? as_green(stream)->multiprocessors : kMultiprocessors);
+}
+
 CUresult describe(CUresult error, const char** out, bool as_name) {
   const auto is = [&](const char* name, const char* words) { return give(out, as_name ? name : words); };
   switch (error) {
@@ -105,6 +117,7 @@ CUresult check_launch(const FakeCudaLaunch& launch, const CUfunc_st& function) {
   const bool clustered = volume(launch.cluster) > 0;
   if ((clustered || launch.pdl != 0) && current_device().sm < 90) return CUDA_ERROR_NOT_SUPPORTED;
   if (volume(launch.cluster) > (function.large_clusters ? 16U : 8U)) return CUDA_ERROR_INVALID_CLUSTER_SIZE;
+  if (volume(launch.cluster) > multiprocessors_of(launch.stream)) return CUDA_ERROR_INVALID_CLUSTER_SIZE;
   for (int axis = 0; clustered && axis < 3; ++axis) {
     if (launch.grid[axis] % launch.cluster[axis] != 0) return CUDA_ERROR_INVALID_CLUSTER_SIZE;
   }
@@ -205,6 +218,13 @@ CUresult cuCtxPopCurrent(CUcontext* context) {
   });
 }
 
+CUresult cuStreamGetCtx(CUstream stream, CUcontext* context) {
+  return call(__func__, kInit, [&] {
+    if (CUstream green = as_green(stream)) return give(context, &green->context);
+    return this_thread().current() != nullptr ? give(context, this_thread().current()) : CUDA_ERROR_INVALID_CONTEXT;
+  });
+}
+
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
   return call(__func__, kInit, [&] { return give(mode, std::exchange(this_thread().capture_mode, *mode)); });
 }
@@ -221,6 +241,13 @@ CUresult cuModuleLoadData(CUmodule* module, const void* image) {
                                   kSharedBytesWithoutOptIn - kernel.shared_bytes};
     }
     return give(module, &loaded);
+  });
+}
+
+CUresult cuModuleUnload(CUmodule module) {
+  return call(__func__, kContext, [&] {
+    module->functions.clear();
+    return CUDA_SUCCESS;
   });
 }
 
@@ -256,7 +283,7 @@ CUresult cuOccupancyMaxActiveClusters(int* count, CUfunction function, const CUl
     const FakeCudaLaunch launch = read_launch(*config, function);
     if (const CUresult result = check_launch(launch, *function); result != CUDA_SUCCESS) return result;
     if (volume(launch.cluster) == 0) return CUDA_ERROR_INVALID_VALUE;
-    return give(count, kMultiprocessors / volume(launch.cluster));
+    return give(count, multiprocessors_of(launch.stream) / volume(launch.cluster));
   });
 }
 

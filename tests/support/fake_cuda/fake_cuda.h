@@ -16,6 +16,7 @@ extern "C" {
 #pragma GCC visibility push(default)
 
 struct CUctx_st;
+struct CUstream_st;
 
 /// A launch that succeeded. Its pointers hold until the next reset.
 struct FakeCudaLaunch {
@@ -51,6 +52,8 @@ void fake_cuda_fail(const char* symbol, int result, int times);
 struct CUctx_st* fake_cuda_set_device(int device);
 /// The same with a new context.
 struct CUctx_st* fake_cuda_new_context(int device);
+/// A stream of a new green context that has this many multiprocessors. Any other stream is the current context's.
+struct CUstream_st* fake_cuda_green_stream(int device, int multiprocessors);
 /// Destroys the device's primary context, as cudaDeviceReset would. Retaining it again gives the same handle a new id.
 void fake_cuda_reset_device(int device);
 /// Of this thread. Null if it has none.

@@ -24,6 +24,11 @@ struct CUctx_st {
   unsigned long long id = 0;  ///< 0 once destroyed.
 };
 
+struct CUstream_st {
+  CUctx_st context;
+  int multiprocessors = 0;
+};
+
 struct CUfunc_st {
   std::string symbol;
   fake_cuda::KernelImage image;
@@ -68,6 +73,7 @@ struct Machine {
   bool recording = true;
   unsigned long long last_context_id = 0;
   std::deque<CUctx_st> contexts;
+  std::deque<CUstream_st> green_streams;
   std::deque<CUmod_st> modules;
   std::deque<RecordedLaunch> launches;
   std::map<std::string, Symbol, std::less<>> symbols;
