@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.metadata
+import inspect
 import sys
 from contextlib import contextmanager
 from pathlib import Path
@@ -23,35 +24,76 @@ sys.path.append(str(ROOT / "tools"))
 from bench import sglang_loader
 
 sglang_loader.install_stand_ins()
-kvcache = importlib.import_module("sglang.kernels.ops.kvcache.kvcache")
-kv_index = importlib.import_module("sglang.kernels.ops.kvcache.minimax_store_kv_index")
-rope = importlib.import_module("sglang.kernels.ops.diffusion.rope.qknorm_rope_jit")
-topk = importlib.import_module("sglang.kernels.ops.attention.dsv4.topk")
+OPS = "sglang.kernels.ops"
+kvcache = importlib.import_module(f"{OPS}.kvcache.kvcache")
+kv_index = importlib.import_module(f"{OPS}.kvcache.minimax_store_kv_index")
+norm = importlib.import_module(f"{OPS}.layernorm.norm")
+rope = importlib.import_module(f"{OPS}.attention.rope")
+diffusion = importlib.import_module(f"{OPS}.diffusion.rope.qknorm_rope_jit")
+activation = importlib.import_module(f"{OPS}.activation.activation")
+sampling = importlib.import_module(f"{OPS}.sampling.argmax_jit")
+clamp = importlib.import_module(f"{OPS}.attention.clamp_position")
+field_copy = importlib.import_module(f"{OPS}.memory.small_field_copy")
+topk = importlib.import_module(f"{OPS}.attention.dsv4.topk")
+ninja = importlib.import_module("sglang.kernels.jit.utils.compile.ninja")
 
 from sglang.srt.plugins.hook_registry import HookRegistry
+from sglang_reset import forget_counts
 
-import kjit.sglang
-
-OWNERS = {
-    "store_cache": kvcache,
-    "can_use_store_cache": kvcache,
-    "store_kv_index": kv_index,
-    "fused_inplace_qknorm_rope": rope,
-    "can_use_fused_inplace_qknorm_rope": rope,
-    "topk_transform_paged": topk,
-    "plan_topk_v2": topk,
-    "topk_transform_paged_v2": topk,
+TARGETS = {
+    "store_cache": (kvcache, "store_cache"),
+    "can_use_store_cache": (kvcache, "can_use_store_cache"),
+    "store_kv_index": (kv_index, "store_kv_index"),
+    "fused_inplace_qknorm": (norm, "_jit_qknorm_module"),
+    "can_use_fused_inplace_qknorm": (norm, "can_use_fused_inplace_qknorm"),
+    "jit_rmsnorm": (norm, "rmsnorm"),
+    "jit_fused_add_rmsnorm": (norm, "fused_add_rmsnorm"),
+    "apply_rope_inplace": (rope, "apply_rope_inplace"),
+    "apply_rope_inplace_with_kvcache": (rope, "apply_rope_inplace_with_kvcache"),
+    "run_activation": (activation, "run_activation"),
+    "argmax": (sampling, "argmax"),
+    "clamp_position_cuda": (clamp, "clamp_position_cuda"),
+    "small_field_copy": (field_copy, "_run_host_desc"),
+    "small_field_copy_available": (field_copy, "small_field_copy_available"),
+    "fused_inplace_qknorm_rope": (diffusion, "fused_inplace_qknorm_rope"),
+    "can_use_fused_inplace_qknorm_rope": (diffusion, "can_use_fused_inplace_qknorm_rope"),
+    "topk_transform_paged": (topk, "topk_transform_paged"),
+    "plan_topk_v2": (topk, "plan_topk_v2"),
+    "topk_transform_paged_v2": (topk, "topk_transform_paged_v2"),
 }
-# In a dict they are out of reach of the registry, which rebinds every module's names.
-ORIGINALS = {name: getattr(module, name) for name, module in OWNERS.items()}
+"""What is hooked, by its name in `status()`."""
+
+AOT_NORMS = ("rmsnorm", "fused_add_rmsnorm", "gemma_rmsnorm", "gemma_fused_add_rmsnorm")
+
+
+def current(name):
+    """The function that SGLang's layers would call now."""
+    if name == "fused_inplace_qknorm":
+        return norm.fused_inplace_qknorm
+    return getattr(sys.modules["sgl_kernel"], name) if name in AOT_NORMS else getattr(*TARGETS[name])
+
+
+def original(name):
+    """SGLang's own function, hooked or not."""
+    function = getattr(*TARGETS[name]) if name == "fused_inplace_qknorm" else current(name)
+    if function.__code__.co_filename == inspect.getfile(HookRegistry):
+        function = function.__wrapped__
+    if name == "fused_inplace_qknorm":
+        return lambda q, k, q_weight, k_weight, eps: function(q.shape[-1], q.dtype).qknorm(
+            q, k, q_weight, k_weight, eps
+        )
+    return function
 
 
 @contextmanager
 def undoing_hooks():
+    # In a list they are out of reach of the registry, which rebinds every module's names.
+    aot = [(sys.modules["sgl_kernel"], name) for name in AOT_NORMS if "sgl_kernel" in sys.modules]
+    saved = [(*target, getattr(*target)) for target in [*TARGETS.values(), (ninja, "build"), *aot]]
     try:
         yield
     finally:
         HookRegistry.reset()
-        kjit.sglang._first_refusals.clear()
-        for name, module in OWNERS.items():
-            setattr(module, name, ORIGINALS[name])
+        forget_counts()
+        for module, attribute, function in saved:
+            setattr(module, attribute, function)

@@ -1,4 +1,4 @@
-"""The SGLang drop-in on a real GPU, against plain PyTorch and, where nvcc can build them, SGLang's own kernels."""
+"""SGLang's stores, diffusion RoPE and top-k on a real GPU, hooked and not, against plain PyTorch."""
 
 import os
 import shutil
@@ -9,7 +9,7 @@ torch = pytest.importorskip("torch")
 if os.environ.get("KJIT_TEST_FAKE_CUDA") or not torch.cuda.is_available():
     pytest.skip("needs a GPU and its real driver", allow_module_level=True)
 
-from sglang_rig import ORIGINALS, OWNERS, kvcache, topk, undoing_hooks
+from sglang_rig import TARGETS, current, kvcache, original, topk, undoing_hooks
 
 import kjit.sglang
 
@@ -34,11 +34,11 @@ def function(request, monkeypatch):
     """Both sides are held to the same expectation. kjit's side fails if a call goes on to SGLang."""
     if request.param == "sglang":
         needs_nvcc()
-        yield ORIGINALS.get
+        yield original
         return
-    for module in set(OWNERS.values()):
+    for module, _ in TARGETS.values():
         monkeypatch.setattr(module, "load_jit", None)
-    yield lambda name: getattr(OWNERS[name], name)
+    yield current
     assert set(kjit.sglang.status().values()) == {(True, "")}
 
 
@@ -177,7 +177,7 @@ def test_a_graph_replays_with_new_lengths_and_a_plan_copied_in_place():
 
 @pytest.mark.parametrize("lengths", [LENGTHS, LENGTHS * 10], ids=["few", "many"])
 def test_a_topk_call_that_goes_on_to_sglang_is_right(lengths, monkeypatch):
-    def refuse(*_):
+    def refuse(*_, **__):
         raise kjit.UnsupportedError("refused")
 
     needs_nvcc()
@@ -193,5 +193,5 @@ def test_sglangs_kernel_understands_kjits_plan(lengths):
     """A kernel plugin of SGLang's is handed the step's plan, and may use it without passing through a hook."""
     needs_nvcc()
     rows = Rows(lengths)
-    ORIGINALS["topk_transform_paged_v2"](*rows.paged, topk.plan_topk_v2(rows.lengths).clone())
+    original("topk_transform_paged_v2")(*rows.paged, topk.plan_topk_v2(rows.lengths).clone())
     rows.check(rows.out, paged=True)

@@ -1,28 +1,35 @@
-"""SGLang 1.0.1's functions on kjit: its names, arguments and defaults.
+"""SGLang 1.0.1's functions on kjit: its names, arguments, defaults and bits.
 
 Each takes `*more, **unknown` so that an argument of a later release is declined, never dropped.
 """
 
-from collections.abc import Callable
+import functools
+from types import SimpleNamespace
 from typing import Any
 
+import torch
+from torch.compiler import is_compiling
+
 from .. import _ops
+from .._errors import UnsupportedError
 from .._ops import DType, Tensor
+from . import _specs
+from ._hook import (
+    OPS,
+    Arguments,
+    DeclinedError,
+    Function,
+    Hook,
+    Keywords,
+    build_as_sglang_would,
+    decline_unknown,
+    decline_unless,
+)
 
-_MAX_TOPK_WIDTH = 1 << 24
+ACTIVATION_MODULE = f"{OPS}.activation.activation"
 
-
-class DeclinedError(Exception):
-    """The call is SGLang's to serve. Nothing has been launched."""
-
-
-def _decline_unknown(more: tuple[object, ...], unknown: dict[str, object]) -> None:
-    if more or unknown:
-        raise DeclinedError(f"unknown argument {next(iter(unknown)) if unknown else 'by position'}")
-
-
-def _is_fp32(dtype: DType) -> bool:
-    return str(dtype) in ("torch.float32", "fp32")
+ONE_WARP_HEAD_DIMS = (64, 128, 256)
+"""The heads that SGLang sums in one warp, which is the order that kjit follows."""
 
 
 def store_cache(
@@ -39,7 +46,9 @@ def store_cache(
     reserved_skip_index: int = 0,
     **unknown: object,
 ) -> None:
-    _decline_unknown(more, unknown)
+    decline_unknown(more, unknown)
+    if is_compiling():
+        decline_unless(_ops.can_use_store_cache(k.shape[-1] * k.element_size(), v.shape[-1] * v.element_size()))
     _ops.store_cache(
         k, v, k_cache, v_cache, indices, row_bytes=row_bytes, v_row_bytes=v_row_bytes,
         size_limit=max(size_limit, 0), reserved_skip_index=reserved_skip_index,
@@ -49,8 +58,10 @@ def store_cache(
 def can_use_store_cache(
     k_row_bytes: int, v_row_bytes: int = 0, num_threads: int = 0, *more: object, **unknown: object
 ) -> bool:
-    _decline_unknown(more, unknown)
-    return _ops.can_use_store_cache(k_row_bytes, v_row_bytes)
+    decline_unknown(more, unknown)
+    if not _ops.can_use_store_cache(k_row_bytes, v_row_bytes):
+        raise _specs.declined(_specs.store_cache(k_row_bytes, v_row_bytes))
+    return True
 
 
 def store_kv_index(
@@ -68,21 +79,165 @@ def store_kv_index(
     head_bytes: int,
     **unknown: object,
 ) -> None:
-    _decline_unknown(more, unknown)
+    decline_unknown(more, unknown)
     if k.dtype != k_cache.dtype:
         raise DeclinedError("the store converts to the caches' dtype")
+    if is_compiling():
+        decline_unless(_ops.can_use_store_kv_index(head_bytes))
     _ops.store_kv_index(
         k, v, k_cache, v_cache, idx_k, idx_k_cache, idx_v, idx_v_cache, indices,
         num_kv_heads=num_kv_heads, head_bytes=head_bytes,
     )  # fmt: skip
 
 
-def _decline_rope_variants(cache_dtype: DType, round_norm_before_rope: bool, cache_has_full_width: bool) -> None:
-    if cache_has_full_width:
-        raise DeclinedError("cache_has_full_width is set")
-    # SGLang then rotates in fp32, where kjit rounds each product. Its models count on matching their unfused path.
-    if round_norm_before_rope and _is_fp32(cache_dtype):
-        raise DeclinedError("round_norm_before_rope is set with an fp32 cos_sin_cache")
+def can_use_fused_inplace_qknorm(head_dim: int, dtype: DType, *more: object, **unknown: object) -> bool:
+    decline_unknown(more, unknown)
+    if head_dim not in ONE_WARP_HEAD_DIMS:
+        raise DeclinedError(f"head_dim is {head_dim}")
+    if not _ops.can_use_qknorm(head_dim, dtype, "rms", "sglang"):
+        raise _specs.declined(_specs.qknorm(head_dim, dtype))
+    return True
+
+
+def _qknorm(q: Tensor, k: Tensor, q_weight: Tensor, k_weight: Tensor, eps: float, /) -> None:
+    _ops.qknorm(q, k, q_weight, k_weight, eps=eps, arithmetic="sglang")
+
+
+class QknormHook(Hook):
+    """Stands in for the compiled module behind `fused_inplace_qknorm`.
+
+    The function itself is out of reach: SGLang's layers register it as a custom op while they are imported, which
+    keeps the original if the hook comes later, and fails on the hook's signature if it comes sooner.
+    """
+
+    def __init__(self) -> None:
+        super().__init__(f"{OPS}.layernorm.norm:_jit_qknorm_module", _qknorm, "fused_inplace_qknorm")
+
+    def __call__(self, original: Function, /, *args: Any, **kwargs: Any) -> Any:
+        if kwargs or len(args) != 2 or args[0] not in ONE_WARP_HEAD_DIMS or not self._is_usable(*args):
+            return original(*args, **kwargs)
+        return SimpleNamespace(qknorm=functools.partial(super().__call__, functools.partial(original, *args)))
+
+    def _is_usable(self, head_dim: int, dtype: DType) -> bool:
+        if _ops.can_use_qknorm(head_dim, dtype, "rms", "sglang"):
+            return True
+        self.note_refusal(_specs.declined(_specs.qknorm(head_dim, dtype)))
+        return False
+
+    def hand_back(self, original: Function, args: Arguments, kwargs: Keywords) -> Any:
+        return original().qknorm(*args, **kwargs)
+
+
+def _decline_other_width(name: str, rope_dim: int, x: Tensor) -> None:
+    if rope_dim and x.shape[-1] != rope_dim:
+        raise DeclinedError(f"{name} is {x.shape[-1]} wide, and rope_dim is {rope_dim}")
+
+
+def apply_rope_inplace(
+    q: Tensor,
+    k: Tensor,
+    cos_sin_cache: Tensor,
+    positions: Tensor,
+    *more: object,
+    is_neox: bool,
+    rope_dim: int = 0,
+    **unknown: object,
+) -> None:
+    decline_unknown(more, unknown)
+    _decline_other_width("cos_sin_cache", rope_dim, cos_sin_cache)
+    if is_compiling():
+        decline_unless(q.dtype == k.dtype and _ops.can_use_rope(cos_sin_cache.shape[-1], is_neox, q.dtype))
+    _ops.rope(q, k, cos_sin_cache, positions, is_neox=is_neox)
+
+
+def apply_rope_inplace_with_kvcache(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    k_cache: Tensor,
+    v_cache: Tensor,
+    cos_sin_cache: Tensor,
+    positions: Tensor,
+    out_loc: Tensor,
+    *more: object,
+    is_neox: bool,
+    rope_dim: int = 0,
+    **unknown: object,
+) -> None:
+    decline_unknown(more, unknown)
+    _decline_other_width("cos_sin_cache", rope_dim, cos_sin_cache)
+    if is_compiling():
+        layout = q.shape[-1], cos_sin_cache.shape[-1], is_neox, q.dtype, k_cache.dtype
+        decline_unless(q.dtype == k.dtype and _ops.can_use_fused_qknorm_rope_store(*layout, "none", "sglang"))
+    _ops.fused_qknorm_rope_store(
+        q, k, v.view_as(k), None, None, cos_sin_cache, positions, k_cache, v_cache, out_loc,
+        is_neox=is_neox, norm="none", arithmetic="sglang",
+    )  # fmt: skip
+
+
+def run_activation(
+    op_name: str,
+    input: Tensor,  # noqa: A002
+    out: Tensor | None,
+    expert_ids: Tensor | None = None,
+    expert_step: int = 1,
+    *more: object,
+    sorted_token_ids: Tensor | None = None,
+    num_tokens_post_padded: Tensor | None = None,
+    num_valid_tokens: int = 0,
+    **unknown: object,
+) -> Tensor:
+    decline_unknown(more, unknown)
+    if expert_ids is not None:  # the other arguments only count with it
+        raise DeclinedError("expert_ids is given")
+    if is_compiling():
+        decline_unless(_ops.can_use_act_and_mul(input.dtype))
+    build_as_sglang_would(ACTIVATION_MODULE, "activation_module", input.dtype, fast_math=True)
+    activation: Any = op_name
+    if input.ndim == 2:
+        return _ops.act_and_mul(input, out, activation=activation, arithmetic="sglang")
+    width = input.shape[-1] // 2
+    if out is None:
+        out = input.new_empty((*input.shape[:-1], width))
+    _ops.act_and_mul(input.view(-1, 2 * width), out.view(-1, width), activation=activation, arithmetic="sglang")
+    return out
+
+
+def argmax(
+    logits: Tensor,
+    out: Tensor | None = None,
+    workspace: Tensor | None = None,  # scratch for SGLang's kernel
+    index_dtype: DType = torch.int32,
+    *more: object,
+    **unknown: object,
+) -> Tensor:
+    decline_unknown(more, unknown)
+    if is_compiling():
+        decline_unless(_ops.can_use_argmax(logits.dtype))
+    return _ops.argmax(logits, logits.new_empty(logits.shape[:1], dtype=index_dtype) if out is None else out)
+
+
+def clamp_position_cuda(seq_lens: Tensor, *more: object, **unknown: object) -> Tensor:
+    decline_unknown(more, unknown)
+    if is_compiling():
+        decline_unless(_ops.can_use_clamp_position())
+    return _ops.clamp_position(seq_lens, seq_lens.new_empty(seq_lens.shape))
+
+
+def small_field_copy_available(*more: object, **unknown: object) -> bool:
+    decline_unknown(more, unknown)
+    if not _ops.can_use_copy_fields():
+        raise _specs.declined(_specs.COPY_FIELDS)
+    return True
+
+
+def small_field_copy(anchor: Tensor, desc: Tensor, *more: object, **unknown: object) -> bool:
+    decline_unknown(more, unknown)
+    try:
+        _ops.copy_fields(anchor, desc)
+    except UnsupportedError:  # fields overlap, and SGLang's caller copies them one by one
+        return False
+    return True
 
 
 def fused_inplace_qknorm_rope(
@@ -101,11 +256,15 @@ def fused_inplace_qknorm_rope(
     cache_has_full_width: bool = False,
     **unknown: object,
 ) -> None:
-    _decline_unknown(more, unknown)
-    _decline_rope_variants(cos_sin_cache.dtype, round_norm_before_rope, cache_has_full_width)
+    decline_unknown(more, unknown)
+    if cache_has_full_width:
+        raise DeclinedError("cache_has_full_width is set")
+    if is_compiling():
+        layout = q.shape[-1], cos_sin_cache.shape[-1], is_neox, q.dtype, cos_sin_cache.dtype, round_norm_before_rope
+        decline_unless(can_use_fused_inplace_qknorm_rope(*layout))
     _ops.fused_inplace_qknorm_rope(
         q, k, q_weight, k_weight, cos_sin_cache, positions, is_neox=is_neox, eps=eps,
-        head_dim=head_dim, rope_dim=rope_dim, round_norm_before_rope=round_norm_before_rope,
+        head_dim=head_dim, rope_dim=rope_dim, round_norm_before_rope=round_norm_before_rope, arithmetic="sglang",
     )  # fmt: skip
 
 
@@ -114,83 +273,20 @@ def can_use_fused_inplace_qknorm_rope(
     rope_dim: int,
     is_neox: bool,
     dtype: DType,
-    cache_dtype: DType = "fp32",
+    cache_dtype: DType = torch.float32,
     round_norm_before_rope: bool = False,
     pack_kv: bool = False,
     cache_has_full_width: bool = False,
     *more: object,
     **unknown: object,
 ) -> bool:
-    _decline_unknown(more, unknown)
-    _decline_rope_variants(cache_dtype, round_norm_before_rope, cache_has_full_width)
-    if pack_kv:
-        raise DeclinedError("pack_kv is set")
+    decline_unknown(more, unknown)
+    if pack_kv or cache_has_full_width:
+        raise DeclinedError(f"{'pack_kv' if pack_kv else 'cache_has_full_width'} is set")
     # SGLang's models also ask this before its out-of-place kernel, so a yes must not reach past that kernel's layouts.
-    if head_dim not in (64, 128, 256) or rope_dim % (head_dim // (16 if is_neox else 32)) != 0:
+    if head_dim not in ONE_WARP_HEAD_DIMS or rope_dim % (head_dim // (16 if is_neox else 32)) != 0:
         raise DeclinedError("SGLang's other RoPE kernels lack this layout")
-    if not _is_fp32(cache_dtype) and cache_dtype != dtype:
-        raise DeclinedError("cos_sin_cache is neither fp32 nor of q's dtype")
-    return _ops.can_use_fused_inplace_qknorm_rope(
-        head_dim, rope_dim, is_neox, dtype, cache_dtype, round_norm_before_rope
-    )
-
-
-def topk_transform_paged(
-    scores: Tensor,
-    seq_lens: Tensor,
-    page_tables: Tensor,
-    out_page_indices: Tensor,
-    page_size: int,
-    out_raw_indices: Tensor | None = None,
-    *more: object,
-    **unknown: object,
-) -> None:
-    _decline_unknown(more, unknown)
-    # SGLang's v1 takes its k at run time, which here is v2.
-    _ops.topk_transform_512_v2(scores, seq_lens, page_tables, out_page_indices, page_size, None, out_raw_indices)
-
-
-def plan_topk_v2(
-    seq_lens: Tensor, static_threshold: int = -1, *more: object, out: Tensor | None = None, **unknown: object
-) -> Tensor:
-    _decline_unknown(more, unknown)
-    # Only the plans for SGLang's k-pool kernel are made in place, and that kernel trusts its plan.
-    if out is not None:
-        raise DeclinedError("out is given, as for the k-pool top-k")
-    # The thresholds mean the same, except that SGLang chooses below 0 and kjit at 0 too.
-    return _ops.plan_topk_v2(seq_lens, 0 if static_threshold < 0 else max(static_threshold, 1))
-
-
-def topk_transform_paged_v2(
-    scores: Tensor,
-    seq_lens: Tensor,
-    page_tables: Tensor | None,
-    out_page_indices: Tensor,
-    page_size: int,
-    metadata: Tensor,
-    out_raw_indices: Tensor | None = None,
-    *more: object,
-    deterministic: bool = False,  # kjit always gives ties to the lowest positions
-    trigger_at_entry: bool = False,  # and always releases its dependents early
-    **unknown: object,
-) -> None:
-    _decline_unknown(more, unknown)
-    if page_tables is None:
-        if out_raw_indices is not None:
-            raise DeclinedError("out_raw_indices is given without page_tables")
-        # Positions are wanted. The slots go to scratch, so the one page of each row may hold anything.
-        out_raw_indices, out_page_indices = out_page_indices, out_page_indices.new_empty(out_page_indices.shape)
-        page_tables, page_size = out_page_indices.new_empty((out_page_indices.shape[0], 1)), _MAX_TOPK_WIDTH
-    _ops.topk_transform_512_v2(scores, seq_lens, page_tables, out_page_indices, page_size, metadata, out_raw_indices)
-
-
-_OPS = "sglang.kernels.ops"
-TOPK_MODULE = f"{_OPS}.attention.dsv4.topk"
-ROPE_MODULE = f"{_OPS}.diffusion.rope.qknorm_rope_jit"
-
-BY_MODULE: dict[str, tuple[Callable[..., Any], ...]] = {
-    f"{_OPS}.kvcache.kvcache": (store_cache, can_use_store_cache),
-    f"{_OPS}.kvcache.minimax_store_kv_index": (store_kv_index,),
-    ROPE_MODULE: (fused_inplace_qknorm_rope, can_use_fused_inplace_qknorm_rope),
-    TOPK_MODULE: (topk_transform_paged, plan_topk_v2, topk_transform_paged_v2),
-}
+    layout = head_dim, rope_dim, is_neox, dtype, cache_dtype, round_norm_before_rope
+    if not _ops.can_use_fused_inplace_qknorm_rope(*layout, "sglang"):
+        raise _specs.declined(_specs.qknorm_rope(*layout))
+    return True

@@ -1,0 +1,82 @@
+"""The specializations behind the hooks. Asking for one by name, unlike a can-use query, tells why the answer is no."""
+
+import functools
+from typing import NamedTuple
+
+from torch.compiler import is_compiling
+
+from .._errors import Error, NotCachedError
+from .._ops import DType
+from .._runtime import preload
+from .._templates import Specialization, builtin
+from ._hook import DeclinedError
+
+
+class Need(NamedTuple):
+    """A specialization that has not been held to its template's rules yet."""
+
+    kernel: str
+    values: tuple[tuple[str, object], ...]
+
+    def spec(self) -> Specialization:
+        return builtin(self.kernel)(**dict(self.values))
+
+
+def _need(kernel: str, **values: object) -> Need:
+    return Need(kernel, tuple(values.items()))
+
+
+def store_cache(k_row_bytes: int, v_row_bytes: int) -> Need:
+    return _need("store_cache", row_bytes=k_row_bytes, v_row_bytes=v_row_bytes or k_row_bytes)
+
+
+def qknorm(head_dim: int, dtype: DType) -> Need:
+    return _need("qknorm", head_dim=head_dim, dtype=dtype, arithmetic="sglang")
+
+
+def rope(rope_dim: int, is_neox: bool, dtype: DType) -> Need:
+    return _need("rope", rope_dim=rope_dim, is_neox=is_neox, dtype=dtype)
+
+
+def qknorm_rope(head_dim: int, rope_dim: int, is_neox: bool, dtype: DType, table: DType, rounded: bool) -> Need:
+    layout = {"head_dim": head_dim, "rope_dim": rope_dim, "is_neox": is_neox, "dtype": dtype}
+    return _need("qknorm_rope", **layout, cache_dtype=table, round_norm_before_rope=rounded, arithmetic="sglang")
+
+
+def qknorm_rope_store(head_dim: int, rope_dim: int, is_neox: bool, dtype: DType, kv_dtype: DType, norm: str) -> Need:
+    layout = {"head_dim": head_dim, "rope_dim": rope_dim, "is_neox": is_neox, "dtype": dtype}
+    return _need("qknorm_rope_store", **layout, kv_dtype=kv_dtype, norm=norm, arithmetic="sglang")
+
+
+def act_and_mul(dtype: DType) -> Need:
+    return _need("act_and_mul", dtype=dtype)
+
+
+def rmsnorm(dtype: DType) -> Need:
+    return _need("rmsnorm", dtype=dtype)
+
+
+ARGMAX = _need("argmax", dtype="fp32")
+CLAMP_POSITION = _need("clamp_position")
+COPY_FIELDS = _need("copy_fields")
+
+
+def refusal(need: Need) -> str:
+    """Loads the kernel, and gives "" or why that failed. A miss under KJIT_NO_COMPILE is raised."""
+    try:
+        preload([need.spec()])
+    except NotCachedError:
+        raise
+    except Error as error:
+        return str(error)
+    return ""
+
+
+# A server asks again at every layer of every step.
+_remembered_refusal = functools.cache(refusal)
+
+
+def declined(need: Need) -> DeclinedError:
+    """What to raise when a query has said no: SGLang is then asked in its turn."""
+    reason = "" if is_compiling() else _remembered_refusal(need)
+    return DeclinedError(reason or f"kjit can't use {need.kernel}")

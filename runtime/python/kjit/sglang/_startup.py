@@ -1,0 +1,143 @@
+"""What the plugin does in a server once the model and its KV pool exist, and before the first forward pass."""
+
+import contextlib
+import time
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from .._errors import Error, NotCachedError
+from .._runtime import preload
+from . import _calls, _layers, _specs, _topk
+from ._attention import FP8, LAYERS, FusedAttention
+from ._hook import LOGGER, REFUSALS, DeclinedError, Function, other_bits_allowed, partly_hooked
+from ._specs import Need
+from ._status import NvccBuild
+
+
+class _Nvcc:
+    """The builds that SGLang still makes."""
+
+    def __init__(self) -> None:
+        self.builds: list[NvccBuild] = []
+        self.serving = False
+
+    def watch(self, original: Function, /, *args: Any, **kwargs: Any) -> Any:
+        start = time.monotonic()
+        try:
+            return original(*args, **kwargs)
+        finally:
+            module = " ".join(getattr(kwargs.get("spec"), "module_args", ["a module"]))
+            self.builds.append(NvccBuild(module, time.monotonic() - start))
+            if self.serving:
+                LOGGER.warning("SGLang built %s with nvcc while serving, in %.1f s", *self.builds[-1])
+
+
+nvcc = _Nvcc()
+
+
+def _class_names(modules: Iterable[Any]) -> set[str]:
+    return {base.__name__ for kind in set(map(type, modules)) for base in kind.__mro__}
+
+
+def _leave_alone(reason: str, *, warn: bool) -> None:
+    if warn and reason not in LAYERS.left_alone:
+        LOGGER.warning("kjit leaves attention to SGLang's forward: %s", reason)
+    LAYERS.left_alone.append(reason)
+
+
+def _fused_forwards(layers: list[Any], runner: Any) -> Iterator[FusedAttention]:
+    for layer in layers:
+        try:
+            _layers.check_settings()
+            yield _layers.fused_forward(layer, runner)
+        except DeclinedError as reason:
+            _leave_alone(str(reason), warn=isinstance(reason, _layers.ChangedCodeError))
+        except (AttributeError, ImportError, LookupError) as error:
+            _leave_alone(f"this SGLang is not laid out as 1.0.1 is: {error}", warn=True)
+
+
+def _certain_needs(names: set[str], runner: Any) -> Iterator[Need]:
+    if runner.is_generation:
+        yield from (_specs.ARGMAX, _specs.CLAMP_POSITION)
+    yield _specs.COPY_FIELDS
+    if names & {"SiluAndMul", "GeluAndMul"}:
+        yield _specs.act_and_mul(runner.dtype)
+    if names & {"RMSNorm", "GemmaRMSNorm", "Gemma3RMSNorm"}:
+        yield _specs.rmsnorm(runner.dtype)
+
+
+def _likely_needs(unfused: list[Any], runner: Any) -> Iterator[Need]:
+    """Only a layer's forward knows what it calls. These are built ahead so that they are built side by side."""
+    for layer in unfused:
+        attn, rope = layer.attn, layer.rotary_emb
+        row_bytes = attn.tp_k_head_num * attn.qk_head_dim * runner.token_to_kv_pool.dtype.itemsize
+        yield _specs.store_cache(row_bytes, row_bytes // attn.qk_head_dim * attn.v_head_dim)
+        if type(getattr(layer, "q_norm", None)).__name__ == "RMSNorm":
+            yield _specs.qknorm(attn.head_dim, runner.dtype)
+        if not getattr(rope, "use_fallback_kernel", True):
+            yield _specs.rope(rope.rotary_dim, rope.is_neox_style, runner.dtype)
+
+
+def _load(certain: list[Need], likely: list[Need], model_path: str) -> dict[Need, str]:
+    """Builds and loads all side by side, and gives the reason for each of `certain` that can't be used."""
+    specs = []
+    for need in dict.fromkeys(certain + likely):
+        with contextlib.suppress(Error):
+            specs.append(need.spec())
+    with contextlib.suppress(Error):  # it stops at the first failure, so each is asked for again below
+        preload(specs)
+    refusals, misses = {}, []
+    for need in dict.fromkeys(certain):
+        try:
+            refusals[need] = _specs.refusal(need)
+        except NotCachedError as miss:
+            misses.append(str(miss))
+    if misses:
+        raise NotCachedError(
+            "\n".join([*misses, f"For all that the model can call, run: kjit prewarm --model {model_path}"])
+        )
+    return {need: reason for need, reason in refusals.items() if reason}
+
+
+def _fp8_refusal(forward: FusedAttention) -> str:
+    try:
+        if forward.pool.dtype not in FP8 or other_bits_allowed() or forward.converts_as_pytorch_does():
+            return ""
+    except REFUSALS as refusal:
+        return str(refusal)
+    return "this PyTorch casts to fp8 with other bits than kjit, which KJIT_SGLANG_FAST=1 would accept"
+
+
+def prepare(runner: Any) -> None:
+    """Loads the kernels that the model will call, and gives its attention layers the one-launch forward."""
+    modules = list(runner.model.modules())
+    names = _class_names(modules)
+    # Long prompts reach the ragged top-k, and large batches of experts the filtered activations.
+    partly_hooked.add(_topk.MODULE)
+    if "FusedMoE" in names:
+        partly_hooked.add(_calls.ACTIVATION_MODULE)
+
+    layers = [
+        module
+        for module in modules
+        if type(getattr(module, "attn", None)).__name__ == "RadixAttention" and hasattr(module, "rotary_emb")
+    ]
+    forwards = list(_fused_forwards(layers, runner))
+    unfused = [layer for layer in layers if all(layer is not forward.layer for forward in forwards)]
+    certain = [*_certain_needs(names, runner), *(forward.need for forward in forwards)]
+    refusals = _load(certain, list(_likely_needs(unfused, runner)), runner.model_config.model_path)
+    for forward in forwards:
+        if reason := refusals.get(forward.need) or _fp8_refusal(forward):
+            _leave_alone(reason, warn=True)
+        else:
+            forward.layer.forward = forward
+            LAYERS.fused += 1
+
+
+def prepare_then_capture(original: Function, scheduler: Any, /, *args: Any, **kwargs: Any) -> Any:
+    try:
+        prepare(scheduler.tp_worker.model_runner)
+    except (AttributeError, LookupError, TypeError) as error:
+        # The hooks on functions need none of this: each builds its kernel at its first call.
+        _leave_alone(f"this SGLang is not laid out as 1.0.1 is: {error}", warn=True)
+    return original(scheduler, *args, **kwargs)

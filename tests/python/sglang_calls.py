@@ -1,0 +1,134 @@
+"""A valid call of each hooked function, on tensors that are only an address, and a stand-in for SGLang's builds."""
+
+import pytest
+import torch
+from calls import calls
+from sglang_rig import (
+    activation,
+    clamp,
+    current,
+    diffusion,
+    field_copy,
+    kv_index,
+    kvcache,
+    norm,
+    rope,
+    sampling,
+    topk,
+    undoing_hooks,
+)
+from stand_in import DLTensor, ExchangeArray
+
+import kjit.sglang
+
+DTYPES = vars(torch) | {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32}
+
+
+class View(DLTensor):
+    """`view` is an ExchangeArray's description, and a PyTorch tensor's method."""
+
+    def __call__(self, *shape):
+        return self.tensor.new_empty(torch.empty(self.tensor.shape, device="meta").view(shape).shape)
+
+
+class Tensor(ExchangeArray):
+    """As much of a PyTorch tensor as the wrappers touch."""
+
+    def __init__(self, *shape, dtype="bf16", **options):
+        super().__init__(*shape, dtype=dtype, **options)
+        self.shape, self.ndim, self.dtype, self._name, self.source = shape, len(shape), DTYPES[dtype], dtype, None
+        self.view = View.from_buffer(self.view)
+        self.view.tensor = self
+
+    def size(self, dim):
+        return self.shape[dim]
+
+    def numel(self):
+        return torch.Size(self.shape).numel()
+
+    def element_size(self):
+        return self.dtype.itemsize
+
+    def new_empty(self, *shape, dtype=None):
+        shape = shape[0] if isinstance(shape[0], tuple | list) else shape
+        return Tensor(*shape, dtype=self._name if dtype is None else str(dtype).removeprefix("torch."))
+
+    def clone(self):
+        copy = self.new_empty(self.shape)
+        copy.source = self
+        return copy
+
+    def view_as(self, other):
+        return self.view(*other.shape)
+
+
+def arguments(name, make=Tensor):
+    ours = calls(make)
+
+    def pick(op, *keys):
+        return {key: ours[op][key] for key in keys}
+
+    rotate = pick("fused_inplace_qknorm_rope", "q", "k", "positions", "is_neox")
+    rotate["cos_sin_cache"] = make(16, 64, dtype="fp32")
+    store = pick("store_cache", "v", "k_cache", "v_cache") | {"out_loc": make(3, dtype="int64")}
+    field = [0x7000_0000, 0x7100_0000, 1, 8, 8, 8, 2]  # source, destination, rows, columns, their strides, 4 bytes each
+    theirs = {
+        "fused_inplace_qknorm": pick("fused_inplace_qknorm_rope", "q", "k", "q_weight", "k_weight"),
+        "apply_rope_inplace": rotate,
+        "apply_rope_inplace_with_kvcache": rotate | store,
+        "run_activation": {"op_name": "silu", "input": make(3, 256, dtype="bf16"), "out": make(3, 128, dtype="bf16")},
+        "argmax": {"logits": make(3, 1024, dtype="fp32"), "out": make(3, dtype="int32")},
+        "clamp_position_cuda": {"seq_lens": make(3, dtype="int64")},
+        "small_field_copy": {"anchor": make(8, dtype="int32"), "desc": torch.tensor(field)},
+        "topk_transform_paged": ours["topk_transform_512"],
+        "topk_transform_paged_v2": ours["topk_transform_512_v2"],
+        "plan_topk_v2": pick("plan_topk_v2", "seq_lens"),
+    }
+    return (ours | theirs)[name]
+
+
+def call(name, **changes):
+    return current(name)(**arguments(name) | changes)
+
+
+@pytest.fixture(autouse=True)
+def theirs(monkeypatch):
+    """Stands where SGLang would run nvcc. It lists "build" for each module asked for, and each launch."""
+    events = []
+
+    class Module:
+        def __getattr__(self, name):
+            return lambda *args: events.append((name, args))
+
+    def loader():
+        def load(*_, **__):
+            events.append("build")
+            return Module()
+
+        return load
+
+    for module, name in [
+        (kvcache, "_jit_kvcache_module"),
+        (kv_index, "_jit_module"),
+        (norm, "_jit_qknorm_module"),
+        (rope, "_jit_fused_rope_module"),
+        (activation, "activation_module"),
+        (sampling, "_jit_argmax_module"),
+        (clamp, "_jit_clamp_position_module"),
+        (field_copy, "_jit_small_field_copy_module"),
+        (diffusion, "_jit_qknorm_rope_module"),
+        (topk, "_jit_topk_v1_module"),
+        (topk, "_jit_topk_v2_module"),
+    ]:
+        monkeypatch.setattr(module, name, loader())
+    monkeypatch.setattr(torch.version, "cuda", "13.0")
+    monkeypatch.setattr(torch, "empty_like", lambda like, real=torch.empty_like, **options: (
+        like.clone() if isinstance(like, Tensor) else real(like, **options)
+    ))  # fmt: skip
+    with undoing_hooks(), torch.no_grad():
+        yield events
+
+
+@pytest.fixture
+def installed(driver):
+    kjit.sglang.install()

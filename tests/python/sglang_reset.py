@@ -1,0 +1,14 @@
+"""The plugin's state belongs to a process, and tests share one."""
+
+from kjit.sglang import _attention, _hook, _norms, _specs, _startup, _table
+
+
+def forget_counts():
+    for hook in (*_table.KERNELS, *_norms.AOT_HOOKS):
+        hook.served, hook.handed_back = 0, {}
+    for hook in (*_norms.AOT_HOOKS, *_norms.JIT_HOOKS):
+        hook.same_bits.clear()
+    _attention.LAYERS.__init__()
+    _startup.nvcc.__init__()
+    _hook.partly_hooked.clear()
+    _specs._remembered_refusal.cache_clear()

@@ -1,0 +1,92 @@
+"""What the SGLang plugin builds when a server starts, for models that are only the names of their layers."""
+
+import json
+import logging
+from types import SimpleNamespace
+
+import pytest
+from sglang_rig import activation
+
+torch = pytest.importorskip("torch")
+
+from sglang_calls import Tensor, call, installed, theirs  # noqa: F401
+
+import kjit
+from kjit.sglang import _specs, _startup
+
+
+def runner_of(*layers):
+    model = torch.nn.ModuleList(type(name, (torch.nn.Module,), {})() for name in layers)
+    config = SimpleNamespace(model_path="/models/mine")
+    return SimpleNamespace(model=model, dtype=torch.bfloat16, is_generation=True, model_config=config)
+
+
+@pytest.mark.usefixtures("installed")
+def test_nothing_is_loaded_after_start_up(driver):
+    _startup.prepare(runner_of("SiluAndMul"))
+    before = kjit.stats()
+    for name in ("run_activation", "argmax", "clamp_position_cuda", "small_field_copy"):
+        call(name)
+    assert len(driver.launches) == 4
+    assert kjit.stats() == before
+
+
+@pytest.mark.usefixtures("installed")
+@pytest.mark.parametrize(("layers", "builds"), [(["SiluAndMul"], []), (["SiluAndMul", "FusedMoE"], ["build"])])
+def test_experts_get_sglangs_activation_module_at_the_first_dense_call(layers, builds, driver, theirs):
+    _startup.prepare(runner_of(*layers))
+    assert theirs == []
+    activation.silu_and_mul(Tensor(3, 256))
+    assert (theirs, len(driver.launches)) == (builds, 1)
+
+
+@pytest.mark.usefixtures("installed")
+@pytest.mark.parametrize("name", ["plan_topk_v2", "topk_transform_paged_v2"])
+def test_a_server_builds_the_ragged_topk_at_the_first_paged_call(name, driver, theirs):
+    _startup.prepare(runner_of())
+    call(name)
+    assert (theirs, len(driver.launches)) == (["build"], 1)
+
+
+def test_a_scheduler_of_another_shape_still_starts(caplog):
+    with caplog.at_level(logging.WARNING, "kjit"):
+        assert _startup.prepare_then_capture(lambda _: "captured", SimpleNamespace()) == "captured"
+    assert "not laid out as 1.0.1" in caplog.text
+
+
+START = """
+    import pytest, kjit
+    from test_sglang_startup import _startup, runner_of
+"""
+
+
+@pytest.mark.usefixtures("driver")
+def test_with_compiling_off_start_up_stops_and_names_every_miss(run_python):
+    checks = """
+    with pytest.raises(kjit.NotCachedError) as raised:
+        _startup.prepare(runner_of("GeluAndMul"))
+    for wanted in ("act_and_mul", "argmax", "clamp_position", "copy_fields", "--model /models/mine"):
+        assert f"kjit prewarm {wanted}" in str(raised.value)
+    assert "rmsnorm" not in str(raised.value)
+    """
+    run_python(START + checks, KJIT_NO_COMPILE="1")
+
+
+@pytest.mark.parametrize("kv_dtype", [torch.bfloat16, torch.float8_e4m3fn])
+@pytest.mark.parametrize(("architecture", "norm"), [("Qwen3MoeForCausalLM", "rms"), ("LlamaForCausalLM", "none")])
+def test_a_models_plan_has_all_that_the_plugin_asks_for(architecture, norm, kv_dtype, tmp_path):
+    shape = {"hidden_size": 2048, "num_attention_heads": 32, "num_key_value_heads": 4, "head_dim": 128}
+    config = {"architectures": [architecture], "torch_dtype": "bfloat16", "hidden_act": "silu", **shape}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    dtype, row_bytes = torch.bfloat16, 4 * 128 * kv_dtype.itemsize
+    needs = [
+        *(_specs.ARGMAX, _specs.CLAMP_POSITION, _specs.COPY_FIELDS, _specs.act_and_mul(dtype), _specs.rmsnorm(dtype)),
+        _specs.store_cache(row_bytes, row_bytes),
+        _specs.rope(128, True, dtype),
+        _specs.qknorm_rope_store(128, 128, True, dtype, kv_dtype, norm),
+    ]
+    if norm == "rms":
+        needs.append(_specs.qknorm(128, dtype))
+    if kv_dtype == dtype:  # SGLang's own RoPE with a store
+        needs.append(_specs.qknorm_rope_store(128, 128, True, dtype, dtype, "none"))
+    assert {repr(need.spec()) for need in needs} <= set(map(repr, kjit.plan_model(tmp_path, kv_dtype=kv_dtype)))
