@@ -3,6 +3,7 @@
 import random
 import re
 import sys
+import threading
 from dataclasses import dataclass, replace
 from functools import partial
 from types import SimpleNamespace
@@ -148,6 +149,15 @@ def test_a_contenders_error_leaves_the_other_and_later_cases_measured(gpu, tmp_p
     assert found["ours", "gemm"]["sglang"]["us"] == pytest.approx(3)
     assert found["theirs", "gemm"]["kjit"]["unchecked"]
     assert found["right", "gemm"]["kjit"]["us"] == pytest.approx(2)
+
+
+def test_a_peer_that_fails_only_among_other_threads_is_measured(gpu, tmp_path):
+    def unsafe(x):
+        if threading.current_thread() is not threading.main_thread():
+            refuse(x)
+
+    found = run(gpu, tmp_path / "run.json", Negation(gpu.spend, peer_flaw=unsafe))
+    assert found["right", "gemm"]["sglang"]["us"] == pytest.approx(3)
 
 
 def test_a_fault_is_on_record_and_is_not_repeated_on_resuming(gpu, tmp_path):

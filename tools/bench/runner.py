@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -18,7 +18,7 @@ from . import measure, report, results, startup
 from .measure import Contest, CudaLostError
 from .results import GPU_SECTIONS, KJIT, SGLANG, Cell, Result, Run
 from .timing import Timer
-from .trial import MINIMAL, Budget, Case, Op
+from .trial import MINIMAL, Budget, Case, Launch, Op
 
 _DISTRIBUTIONS = {"SGLang": "sglang", "sgl_kernel": "sglang-kernel", "FlashInfer": "flashinfer-python"}
 
@@ -95,20 +95,28 @@ class Runner:
             step()
 
     def _first_calls(self, name: str, cases: Sequence[Case]) -> None:
-        calls = {}
+        calls: dict[Case, Launch] = {}
         for case in dict.fromkeys(case.smallest() for case in cases):
-            try:
+            with self._noting_failure(name, case):
                 trial = case.trial(self._minimal)
                 if name in self._selection.contenders or not trial.reference:
-                    calls[case] = trial.launches(name)[0]
-            except Exception as error:  # noqa: BLE001 - the cells that need this kernel report it
-                self._broken[name, case] = measure.failure(error)
+                    calls[case] = torch.no_grad()(trial.launches(name)[0])
         # The compilers are child processes, and most threads only wait for another's build of the same kernel.
         with ThreadPoolExecutor(max(1, len(calls))) as pool:
-            outcomes = {case: pool.submit(torch.no_grad()(call)) for case, call in calls.items()}
+            outcomes = {case: pool.submit(call) for case, call in calls.items()}
+        # A failure counts only if it also happens alone. sgl_kernel's norms set their kernel's shared memory limit
+        # before each launch, so one thread can lower it under another's.
         for case, outcome in outcomes.items():
-            if name == SGLANG and (raised := outcome.exception()):
-                self._broken[name, case] = measure.failure(raised)
+            if name == SGLANG and outcome.exception():
+                with self._noting_failure(name, case):
+                    calls[case]()
+
+    @contextmanager
+    def _noting_failure(self, name: str, case: Case) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # noqa: BLE001 - the cells that need this kernel report it
+            self._broken[name, case] = measure.failure(error)
 
     def _steps(self, timer: Timer) -> Iterator[Callable[[], None]]:
         sections = self._selection.sections
