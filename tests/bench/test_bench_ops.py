@@ -1,7 +1,7 @@
 """Each op's cases and tensors. No kernel is built or run."""
 
 from dataclasses import replace
-from unittest.mock import Mock
+from unittest.mock import Mock, create_autospec
 
 import pytest
 
@@ -41,6 +41,19 @@ def test_the_gemm_writes_the_memory_that_the_op_reads(case, monkeypatch):
     for call in (*layer.before, *layer.after, *layer.after_nothing):
         call()
     assert any(not torch.equal(*pair) for pair in zip(inputs, before, strict=True)) == (trial.source is not None)
+
+
+@pytest.fixture(scope="module")
+def kjit_signatures():
+    kjit = pytest.importorskip("kjit")
+    return create_autospec(kjit)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_kjit_takes_the_arguments_that_it_is_timed_with(case, kjit_signatures):
+    calls = len(kjit_signatures.mock_calls)
+    case.trial(CPU).kjit(kjit_signatures, 0)()
+    assert len(kjit_signatures.mock_calls) > calls
 
 
 def test_the_fused_ops_limit_has_its_traffic():

@@ -125,13 +125,14 @@ def test_the_chart_sets_each_timed_server_against_stock(tmp_path, capsys):
     chart, path = tmp_path / "chart.svg", tmp_path / "server.json"
     command = ["chart", write(tmp_path / "run.json", cell("a", kjit=2, sglang=3)), "--server", str(path)]
     servers = [server("stock", 120, 7, 1100), server("kjit", 50, 0, 1000), server("kjit", 9, 0, 9, timed=False)]
-    path.write_text(json.dumps({"servers": servers}))
+    host = {"gpu": "H100", "versions": {"sglang": "1.0.1"}, "lacks": ["flashinfer"]}
+    path.write_text(json.dumps({"environment": host, "servers": servers}))
     assert main([*command, "-o", str(chart)]) == 0
-    for text in ("50 s, 2.40x", "1000 µs, 1.10x", "<!--  7 -->"):
+    for text in ("50 s, 2.40x", "1000 µs, 1.10x", "<!--  7 -->", "Without flashinfer"):
         assert text in chart.read_text()
     assert "untimed" not in chart.read_text()
 
-    path.write_text(json.dumps({"servers": servers[1:]}))
+    path.write_text(json.dumps({"environment": host, "servers": servers[1:]}))
     assert main([*command, "-o", str(chart)]) == 2
     assert "server.json is not a complete results file" in capsys.readouterr().err
 

@@ -17,7 +17,7 @@ from .summary import compare, grouped, ratios
 
 _OURS, _STOCK, _INK, _FAINT = "#2f7ed8", "#afb8c1", "#1f2328", "#6e7781"
 _TICKS = (0.5, 0.75, 1, 1.5, 2, 3, 5, 10, 20)
-_SERVER_INCHES, _INCHES_PER_OP, _OPS_MARGIN_INCHES = 2.9, 0.31, 1.3
+_SERVER_INCHES, _INCHES_PER_OP, _OPS_MARGIN_INCHES = 3.1, 0.31, 1.3
 
 
 class _Pair(NamedTuple):
@@ -28,10 +28,15 @@ class _Pair(NamedTuple):
     ours: float
 
 
-def _server_panels(path: Path) -> dict[tuple[str, str], list[_Pair]]:
-    """By title and the format of a value. `path` is the output of tools/bench/server."""
+def _read_server(path: Path) -> tuple[dict[tuple[str, str], list[_Pair]], str]:
+    """From the output of tools/bench/server: the panels, by title and the format of a value, and a caption."""
     try:
-        timed = {(s["case"], s["variant"]): s for s in json.loads(path.read_text())["servers"] if s["timed"]}
+        content = json.loads(path.read_text())
+        host = content["environment"]
+        caption = f"{host['gpu']}, SGLang {host['versions']['sglang']}, random weights, Triton attention."
+        if host["lacks"]:
+            caption += f" Without {', '.join(host['lacks'])}, whose own compiles would add to both cold starts."
+        timed = {(s["case"], s["variant"]): s for s in content["servers"] if s["timed"]}
         models: list[tuple[str, Any, Any]] = [
             (case, timed[case, "stock"], ours) for (case, variant), ours in timed.items() if variant == "kjit"
         ]
@@ -52,7 +57,7 @@ def _server_panels(path: Path) -> dict[tuple[str, str], list[_Pair]]:
         raise ValueError(f"{path} is not a complete results file of tools/bench/server") from error
     if not models:
         raise ValueError(f"{path} has no timed server with kjit")
-    return panels
+    return panels, caption
 
 
 def _style(axes: Axes, title: str) -> None:
@@ -75,12 +80,13 @@ def _draw_pairs(axes: Axes, form: str, pairs: Sequence[_Pair]) -> None:
 
 
 def _draw_server(part: SubFigure, path: Path) -> None:
-    panels = _server_panels(path)
+    panels, caption = _read_server(path)
     grid = part.subplots(1, len(panels), width_ratios=[1, 0.7, 1.3])
     for axes, ((title, form), pairs) in zip(grid, panels.items(), strict=True):
         _draw_pairs(axes, form, pairs)
         _style(axes, title)
     part.suptitle("An SGLang server, with and without kjit", x=0.005, ha="left", fontweight="bold", color=_INK)
+    part.supxlabel(caption, x=0.005, ha="left", fontsize=8, color=_FAINT)
     keys = [Patch(color=_STOCK, label="Stock"), Patch(color=_OURS, label="With kjit")]
     part.legend(handles=keys, loc="upper right", ncols=2, frameon=False, borderaxespad=0, labelcolor=_INK)
 
