@@ -78,8 +78,8 @@ KeyLock::State KeyLock::acquire(std::chrono::milliseconds patience) {
       left = Patience(patience);
     }
     if (left.is_spent()) return State::kBusy;
-    std::this_thread::sleep_for(kPollInterval);
     Duty::run_all();
+    std::this_thread::sleep_for(kPollInterval);
   }
   held_ = true;
   return State::kHeld;

@@ -162,13 +162,9 @@ int Module::max_clusters(std::size_t entry, const Launch& config) const {
   const std::optional<Context> context = context_of(config.stream);
   if (!context) return query_clusters(entry, config).value_or(0);
 
-  const std::array shape{config.block.x,
-                         config.block.y,
-                         config.block.z,
-                         config.cluster.x,
-                         config.cluster.y,
-                         config.cluster.z,
-                         static_cast<std::int64_t>(config.shared_bytes),
+  const auto pair = [](std::int64_t high, std::int64_t low) { return high * (std::int64_t{1} << 32U) + low; };
+  const std::array shape{pair(config.block.x, config.cluster.x), pair(config.block.y, config.cluster.y),
+                         pair(config.block.z, config.cluster.z), static_cast<std::int64_t>(config.shared_bytes),
                          std::bit_cast<std::int64_t>(context->handle)};
   std::atomic<int>& known = max_clusters_[{entry, context->id, shape}];
   if (const int remembered = known.load(std::memory_order_relaxed); remembered != 0) return remembered - 1;

@@ -72,8 +72,14 @@ const Module& Engine::module_in(const Context& context, const Spec& spec) {
 const Module* Engine::try_module(const Spec& spec, int device) {
   const Context context = driver_.started_context(device);
   const ModuleSlot* slot = modules_.find({spec.template_id(), context.id, spec.values()});
-  if (const Module* finished = slot != nullptr ? slot->finished.load(std::memory_order_acquire) : nullptr)
-    return finished;
+  if (const Module* loaded = slot != nullptr ? slot->module.peek() : nullptr) {
+    try {
+      const Duty never_wait([](Progress) { throw Cancelled(); });
+      return &module_in(context, spec);  // Which records it, if that has not worked yet.
+    } catch (const Cancelled&) {
+      return loaded;
+    }
+  }
 
   // Until there is a context, the device stands for it. No id is as large as an ordinal's complement.
   if (context.gpu != nullptr) device = context.gpu->ordinal;
@@ -81,9 +87,7 @@ const Module* Engine::try_module(const Spec& spec, int device) {
   const std::uint64_t place = context.id != 0 ? context.id : ~std::uint64_t{static_cast<std::uint32_t>(device)};
   Errand& errand = errands_[{spec.template_id(), place, spec.values()}];
   const pid_t self = getpid();
-  if (errand.running_in == self) return nullptr;
-  if (slot != nullptr && slot->module.peek() != nullptr) return slot->module.peek();  // Only its recording failed.
-  if (errand.refusal.standing() != nullptr) return nullptr;
+  if (errand.running_in == self || errand.refusal.standing() != nullptr) return nullptr;
 
   const OwnedSpec owned(spec);
   if (errand.running_in.exchange(self) == self) return nullptr;

@@ -44,9 +44,13 @@ class Engine {
 
   /// The hit: one driver call and one probe. Null if the current context doesn't have the module, or isn't on `device`.
   [[gnu::always_inline]] const Module* find_module(const Spec& spec, int device) {
-    const ModuleSlot* slot = modules_.find({spec.template_id(), driver_.current_context_id(), spec.values()});
-    const Module* module = slot != nullptr ? slot->finished.load(std::memory_order_acquire) : nullptr;
+    const Module* module = find_in(driver_.current_context_id(), spec);
     return module != nullptr && (device == kCurrentDevice || device == module->gpu().ordinal) ? module : nullptr;
+  }
+
+  /// The hit for a thread whose current context, if it has one, is not the one to launch in.
+  const Module* find_elsewhere(const Spec& spec, int device) {
+    return find_in(driver_.started_context(device).id, spec);
   }
 
   const Module& module(const Spec& spec, int device) { return module_in(driver_.context(device), spec); }
@@ -91,6 +95,11 @@ class Engine {
     std::atomic<pid_t> running_in{0};  ///< A forked child has none of its parent's threads.
     Refusal refusal;
   };
+
+  [[gnu::always_inline]] const Module* find_in(std::uint64_t context_id, const Spec& spec) {
+    const ModuleSlot* slot = modules_.find({spec.template_id(), context_id, spec.values()});
+    return slot != nullptr ? slot->finished.load(std::memory_order_acquire) : nullptr;
+  }
 
   const Module& module_in(const Context& context, const Spec& spec);
   void run_errand(Errand& errand, const Spec& spec, Context context, int device);

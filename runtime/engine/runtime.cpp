@@ -26,6 +26,7 @@ decltype(auto) cancellably(std::shared_ptr<Engine> engine, Work work) {  // NOLI
 }
 
 [[gnu::noinline]] const Module& load(const std::shared_ptr<Engine>& shared, const Spec& spec, int device) {
+  if (const Module* module = shared->find_elsewhere(spec, device)) return *module;
   return cancellably(shared, [&](Engine& engine) -> const Module& { return engine.module(spec, device); });
 }
 

@@ -2,7 +2,8 @@
 
     PYTHONPATH=build/python python3 tests/engine/measure.py [RUNS]
 
-It works in $TMPDIR, needs no GPU, and prints medians without judging them. Each run is a new process with an empty cache.
+It works in $TMPDIR, needs no GPU, and prints medians without judging them. Each run is a new process with an empty
+cache.
 """
 
 import contextlib

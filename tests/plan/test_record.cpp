@@ -173,14 +173,20 @@ TEST_CASE_METHOD(Recording, "a first use reads only what the manifest has gained
 }
 
 TEST_CASE_METHOD(Recording, "a spec that a passing fault kept out of the manifest is recorded at its next use") {
-  const bool by_launch = GENERATE(true, false);
   Runtime runtime(config);
-  const auto use = [&] {
-    CHECK((by_launch ? runtime.kernel(store(64)).handle() != nullptr : !!runtime.can_use(store(64))));
-  };
+  std::function<void()> use;
+  SECTION("by can_use") {
+    use = [&] { CHECK(runtime.can_use(store(64))); };
+  }
+  SECTION("by a launch") {
+    use = [&] { runtime.kernel(store(64)); };
+  }
+  SECTION("by try_kernel") {
+    use = [&] { CHECK(runtime.try_kernel(store(64))); };
+  }
   {
     const ScopedEnvironment full(fault("write", ENOSPC));
-    use();
+    runtime.kernel(store(64));
   }
   CHECK(manifest().empty());
   use();

@@ -155,7 +155,7 @@ def test_ready_does_not_wait_and_its_worker_ends_with_the_interpreter(run_python
         time.sleep(0.01)
     """
     run_python(script, KJIT_WORKER=str(worker), KJIT_COMPILE_TIMEOUT="1000")
-    assert not os.path.exists(f"/proc/{int(started.read_text())}")
+    assert not Path("/proc", started.read_text().strip()).exists()
 
 
 def test_the_worker_is_found_after_a_chdir_though_the_library_path_is_relative(run_python):
@@ -168,7 +168,7 @@ def test_the_worker_is_found_after_a_chdir_though_the_library_path_is_relative(r
     assert kjit.can_use_store_cache(128, arch=90)
     assert "libnvrtc" not in open("/proc/self/maps").read()
     """
-    run_python(script, LD_LIBRARY_PATH=os.path.relpath(os.path.dirname(library)))
+    run_python(script, LD_LIBRARY_PATH=os.path.relpath(Path(library).parent))
 
 
 def test_prewarm_reports_each_build_and_logs_from_its_threads(caplog):
