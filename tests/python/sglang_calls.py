@@ -91,8 +91,8 @@ def call(name, **changes):
     return current(name)(**arguments(name) | changes)
 
 
-@pytest.fixture(autouse=True)
-def theirs(monkeypatch):
+@pytest.fixture(name="theirs", autouse=True)
+def theirs_fixture(monkeypatch):
     """Stands where SGLang would run nvcc. It lists "build" for each module asked for, and each launch."""
     events = []
 

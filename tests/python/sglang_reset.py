@@ -7,7 +7,7 @@ def forget_counts():
     for hook in (*_table.KERNELS, *_norms.AOT_HOOKS):
         hook.served, hook.handed_back = 0, {}
     for hook in (*_norms.AOT_HOOKS, *_norms.JIT_HOOKS):
-        hook.same_bits.clear()
+        hook.verdicts.clear()
     _attention.LAYERS.__init__()
     _startup.nvcc.__init__()
     _hook.partly_hooked.clear()

@@ -4,6 +4,7 @@ import ast
 import importlib
 import inspect
 import logging
+import re
 import sys
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
@@ -15,7 +16,7 @@ torch = pytest.importorskip("torch")
 
 import sglang.srt.plugins as plugins
 from sglang.srt.plugins.hook_registry import HookType
-from sglang_calls import arguments, call, installed, theirs  # noqa: F401
+from sglang_calls import arguments, call, installed, theirs_fixture  # noqa: F401
 
 import kjit.sglang
 from kjit.sglang import _known_code, _table
@@ -191,9 +192,10 @@ def test_one_line_tells_what_start_up_did_and_a_later_build_is_a_warning(driver,
     with caplog.at_level(logging.INFO, "kjit"):
         assert Scheduler().get_init_info() == "ready"
         ninja.build(spec=SimpleNamespace(module_args=("late",)))
-    assert caplog.messages == [
+    ready, late = (re.sub(r"[\d.]+ s\b", "T s", message) for message in caplog.messages)
+    assert ready == (
         "kjit: Calls served by kjit: argmax 1. Handed back to SGLang: plan_topk_v2 1 (out is given, as for the k-pool "
-        "top-k). Not hooked: none. SGLang's nvcc builds: moe_align 128 (0.0 s).",
-        "SGLang built late with nvcc while serving, in 0.0 s",
-    ]
+        "top-k). Not hooked: none. SGLang's nvcc builds: moe_align 128 (T s)."
+    )
+    assert late == "SGLang built late with nvcc while serving, in T s"
     assert [build.module for build in kjit.sglang.status().nvcc_builds] == ["moe_align 128", "late"]

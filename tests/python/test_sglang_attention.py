@@ -198,7 +198,7 @@ def test_partial_rope_of_neighbours_is_followed():
     assert_fused_and_the_same(make_runner(layer))
 
 
-def test_a_call_that_kjit_refuses_runs_sglangs_forward(monkeypatch):
+def test_after_a_refusal_a_layer_has_sglangs_forward_again(monkeypatch):
     def refuse(*_, **__):
         raise kjit.InvalidArgumentError("refused")
 
@@ -206,9 +206,10 @@ def test_a_call_that_kjit_refuses_runs_sglangs_forward(monkeypatch):
     *expected, _ = step(runner)
     _startup.prepare(runner)
     monkeypatch.setattr(kjit._ops, "fused_qknorm_rope_store", refuse)
-    *found, stores = step(runner)
-    assert all(map(torch.equal, found, expected))
-    assert (stores, _attention.LAYERS.handed_back) == (1, {"refused": 1})
+    for _ in range(2):
+        *found, stores = step(runner)
+        assert all(map(torch.equal, found, expected))
+        assert (stores, _attention.LAYERS.handed_back) == (1, {"refused": 1})
 
 
 @pytest.mark.parametrize(
@@ -244,6 +245,19 @@ def test_a_server_with_other_features_keeps_sglangs_forward(fields, reason, sett
 )
 def test_so_does_one_that_stores_in_another_way(options, reason):
     assert_left_alone(make_runner(make_layer("qwen3.Qwen3Attention"), **options), reason)
+
+
+def test_the_separate_steps_of_such_a_server_are_loaded_ahead(settings, monkeypatch):
+    loaded = []
+    monkeypatch.setattr(_startup, "preload", loaded.extend)
+    runner = make_runner(make_layer("qwen3.Qwen3Attention"), FP8)
+    settings(enable_lora=True)
+    _startup.prepare(runner)
+    assert set(map(repr, loaded)) >= {
+        repr(kjit.builtin("store_cache")(row_bytes=KV_HEADS * HEAD_DIM)),
+        repr(kjit.builtin("qknorm")(head_dim=HEAD_DIM, arithmetic="sglang")),
+        repr(kjit.builtin("rope")(rope_dim=HEAD_DIM)),
+    }
 
 
 def test_a_cast_to_fp8_with_other_bits_is_noticed(monkeypatch):

@@ -8,7 +8,7 @@ from sglang_rig import TARGETS, activation, current, diffusion, field_copy, kvca
 
 torch = pytest.importorskip("torch")
 
-from sglang_calls import DTYPES, Tensor, arguments, call, installed, theirs  # noqa: F401
+from sglang_calls import DTYPES, Tensor, arguments, call, installed, theirs_fixture  # noqa: F401
 
 import kjit.sglang
 
@@ -165,11 +165,12 @@ BROKEN = """
     torch.version.cuda = "13.0"
     field_copy._CUDA_BUILD = True
     kjit.sglang.install()
+    layout = 64, 64, False, torch.half
     queries = {
         "can_use_store_cache": lambda: kvcache.can_use_store_cache(2048, 2048),
         "can_use_fused_inplace_qknorm": lambda: norm.can_use_fused_inplace_qknorm(128, torch.bfloat16),
         "small_field_copy_available": lambda: field_copy.small_field_copy_available(),
-        "can_use_fused_inplace_qknorm_rope": lambda: diffusion.can_use_fused_inplace_qknorm_rope(64, 64, False, torch.half),
+        "can_use_fused_inplace_qknorm_rope": lambda: diffusion.can_use_fused_inplace_qknorm_rope(*layout),
     }
 """
 

@@ -82,6 +82,18 @@ def test_another_order_of_sums_is_noticed(name, when, kernels):
     assert "KJIT_SGLANG_FAST=1" in kjit.sglang.status()[name].detail
 
 
+def test_a_trial_that_fails_is_not_repeated(kernels, monkeypatch):
+    def fail(*_, **__):
+        kernels.callers.append("kjit")
+        raise kjit.ToolchainError("no NVRTC")
+
+    monkeypatch.setattr(kjit._ops, "rmsnorm", fail)
+    for _ in range(2):
+        server_of(kernels, "rmsnorm")
+    assert kernels.callers == ["kjit", "sglang", "sglang"]
+    assert kjit.sglang.status()["rmsnorm"].handed_back == {"no NVRTC": 2}
+
+
 def test_each_width_has_its_own_trial(kernels):
     assert server_of(kernels, "rmsnorm") == "kjit"
     kernels.sums_in_halves = lambda rows: True

@@ -9,7 +9,7 @@ from sglang_rig import activation
 
 torch = pytest.importorskip("torch")
 
-from sglang_calls import Tensor, call, installed, theirs  # noqa: F401
+from sglang_calls import Tensor, call, installed, theirs_fixture  # noqa: F401
 
 import kjit
 from kjit.sglang import _specs, _startup

@@ -42,7 +42,7 @@ def _options(arguments: list[str]) -> argparse.Namespace:
     variants = "; ".join(f"{name}, {meaning}" for name, meaning in VARIANTS.items())
     parser = argparse.ArgumentParser(
         prog="python tools/bench/server",
-        description="Runs SGLang servers with and without kjit. SERVERS is CASE or CASE:VARIANT,..., by default stock,kjit.",
+        description="SERVERS is CASE:VARIANT,VARIANT... A CASE alone means stock and kjit.",
         epilog=f"Cases: {', '.join(CASES)}. Variants: {variants}.",
     )
     servers: dict[str, Any] = {"nargs": "*", "type": _servers_named, "default": [], "metavar": "SERVERS"}
@@ -137,7 +137,8 @@ def main(arguments: list[str]) -> int:
     options.out.mkdir(parents=True, exist_ok=True)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     deadline = time.monotonic() + options.timeout
-    named = [(*server, group in options.timed) for group in (*options.timed, *options.check) for server in group]
+    groups = [*options.timed, *options.check]
+    named = [(name, variant, group in options.timed) for group in groups for name, variant in group]
     with tempfile.TemporaryDirectory(prefix="kjit-server-", ignore_cleanup_errors=True) as work:
         servers = [
             Server(name, variant, Path(work), options.port + _PORTS_PER_SERVER * i, timed=timed, deadline=deadline)

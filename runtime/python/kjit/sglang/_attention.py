@@ -58,25 +58,21 @@ class FusedAttention:
         self.need = _specs.qknorm_rope_store(*layout, self.options["norm"])
 
     def __call__(self, positions: Tensor, hidden_states: Any, forward_batch: Any) -> Tensor:
-        if not is_compiling():
-            try:
-                q, k, v = self._project_and_store(positions, hidden_states, forward_batch.out_cache_loc)
-            except REFUSALS as refusal:
-                LAYERS.note_refusal(refusal)
-            else:
-                LAYERS.served += 1
-                return self.layer.o_proj(self.layer.attn(q, k, v, forward_batch, save_kv_cache=False))[0]
-        return self.original(positions, hidden_states, forward_batch)
-
-    def _project_and_store(self, positions: Tensor, hidden_states: Any, slots: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        if slots is None or slots.shape != positions.shape or not positions.numel():
-            raise DeclinedError("the batch is empty, or lacks a cache slot for each position")
-        pool = self.pool
-        qkv = self.layer.qkv_proj(hidden_states)[0]
+        layer, pool, slots = self.layer, self.pool, forward_batch.out_cache_loc
+        if is_compiling() or slots is None or slots.shape != positions.shape or not positions.numel():
+            LAYERS.note_refusal(DeclinedError("the batch is empty, or lacks a cache slot for each position"))
+            return self.original(positions, hidden_states, forward_batch)
+        qkv = layer.qkv_proj(hidden_states)[0]
         q, k, v = qkv.unflatten(-1, (-1, self.head_dim)).split_with_sizes(self.heads, 1)
         caches = pool.k_buffer[self.index], pool.v_buffer[self.index]
-        self._launch(q, k, v, positions, caches, slots, pool.size + pool.page_size)
-        return q.flatten(1), k, v
+        try:
+            self._launch(q, k, v, positions, caches, slots, pool.size + pool.page_size)
+        except REFUSALS as refusal:
+            LAYERS.note_refusal(refusal)
+            layer.forward = self.original  # for good, since each refusal costs a second projection
+            return self.original(positions, hidden_states, forward_batch)
+        LAYERS.served += 1
+        return layer.o_proj(layer.attn(q.flatten(1), k, v, forward_batch, save_kv_cache=False))[0]
 
     def _scales(self) -> tuple[Tensor | None, Tensor | None]:
         attn = self.layer.attn
@@ -101,7 +97,7 @@ class FusedAttention:
         )  # fmt: skip
 
     def converts_as_pytorch_does(self) -> bool:
-        """Stores every 16-bit value in a scratch fp8 cache. What a cast does on overflow depends on PyTorch's release."""
+        """Stores every 16-bit value in a scratch fp8 cache. How a cast overflows depends on PyTorch's release."""
         device = self.pool.k_buffer[self.index].device
         patterns = torch.arange(-(1 << 15), 1 << 15, dtype=torch.int16, device=device)
         v = patterns.view(self.dtype).view(-1, 1, self.head_dim)

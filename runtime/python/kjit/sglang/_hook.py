@@ -58,7 +58,7 @@ class Tally:
         self.handed_back: dict[str, int] = {}
 
     def note_refusal(self, refusal: Exception) -> None:
-        """Counts a call that goes on to SGLang, but raises a miss under KJIT_NO_COMPILE, where nvcc must not step in."""
+        """Counts a call that goes on to SGLang. A miss under KJIT_NO_COMPILE is raised, or nvcc would step in."""
         if isinstance(refusal, NotCachedError):
             raise refusal
         # Dynamo can't trace a logger, and would compile again for each new count.

@@ -1,4 +1,4 @@
-"""Which attention layers of a server may have the one-launch forward: those where it provably does what SGLang's does."""
+"""Which attention layers of a server may have the one-launch forward: those where it does what SGLang's does."""
 
 import sys
 from typing import Any, NamedTuple
@@ -145,7 +145,9 @@ def _check_parts(layer: Any, dtype: Any, *, normed: bool) -> None:
             or rope.head_size != attn.head_dim
             or (normed and attn.head_dim not in ONE_WARP_HEAD_DIMS),
             "the layer is not causal self-attention": attn.is_cross_attention or attn.attn_type.value != "decoder",
-            "RoPE's result is cast": attn.rope_output_dtype is not None,
+            "the layer has its own options for RoPE": attn.rotary_emb not in (None, rope)
+            or attn.rope_output_dtype is not None
+            or not attn.allow_fused_kv_store,
             "the QK norms differ in eps or dtype": len({norm.variance_epsilon for norm in norms}) > 1
             or any(norm.weight.dtype != dtype for norm in norms),
         }

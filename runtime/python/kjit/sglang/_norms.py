@@ -11,8 +11,19 @@ import torch
 from torch.compiler import is_compiling
 
 from .. import _ops
+from .._errors import NotCachedError
 from .._ops import Tensor
-from ._hook import OPS, Arguments, DeclinedError, Function, Hook, Keywords, decline_unknown, other_bits_allowed
+from ._hook import (
+    OPS,
+    REFUSALS,
+    Arguments,
+    DeclinedError,
+    Function,
+    Hook,
+    Keywords,
+    decline_unknown,
+    other_bits_allowed,
+)
 
 AOT_MODULE = "sgl_kernel"
 _JIT_MODULE = f"{OPS}.layernorm.norm"
@@ -97,12 +108,33 @@ def _outputs(function: Function, batches: list[Tensor], weight: Tensor, options:
     return copies if results[0] is None else [*copies, torch.cat(results)]
 
 
+def _have_same_bits(ours: Function, theirs: Function, given: Keywords) -> bool:
+    """On random rows like those of the call that has the arguments `given`."""
+    x = given["input"]
+    width = x.shape[1]
+    rows = max(_ELEMENTS_PER_ROUND // max(width, 1), 1)
+    options: Keywords = {name: given[name] for name in ("eps", "cast_x_before_out_mul") if name in given}
+    generator = torch.Generator(x.device).manual_seed(0)  # the global one is the sampler's
+
+    def random(*shape: int) -> Tensor:
+        return torch.randn(shape, generator=generator, device=x.device, dtype=torch.float32)
+
+    for turn in range(_TRIAL_ROUNDS):
+        batches = [(random(rows, width) * random(rows, 1).exp()).to(x.dtype) for _ in range(1 + ("residual" in given))]
+        # A library may choose its kernel by the number of rows.
+        trial = batches, random(width).to(given["weight"].dtype), options, rows if turn else _DECODE_ROWS
+        if not all(map(torch.equal, _outputs(ours, *trial), _outputs(theirs, *trial))):
+            return False
+    return True
+
+
 class NormHook(Hook):
     """Tries each width and dtype against the original at its first call, which in a server is part of start-up."""
 
     def __init__(self, target: str, call: Function, name: str = "") -> None:
         super().__init__(target, call, name)
-        self.same_bits: dict[tuple[int, object], bool] = {}
+        self.verdicts: dict[tuple[int, object], str] = {}
+        """By width and dtype, why calls stay with SGLang, or ""."""
 
     def serve(self, original: Function, args: Arguments, kwargs: Keywords) -> Any:
         if is_compiling():
@@ -112,34 +144,24 @@ class NormHook(Hook):
         if x is None or x.ndim != 2:
             raise DeclinedError("input is not a matrix")
         kind = x.shape[1], x.dtype
-        if kind not in self.same_bits:
-            self.same_bits[kind] = other_bits_allowed() or self._passes_trial(original, args, kwargs)
-        if not self.same_bits[kind]:
-            raise DeclinedError("its bits differ from kjit's, which KJIT_SGLANG_FAST=1 would accept")
+        if kind not in self.verdicts:
+            self.verdicts[kind] = "" if other_bits_allowed() else self._verdict(original, args, kwargs)
+        if self.verdicts[kind]:
+            raise DeclinedError(self.verdicts[kind])
         return self.call(*args, **kwargs)
 
-    def _passes_trial(self, original: Function, args: Arguments, kwargs: Keywords) -> bool:
+    def _verdict(self, original: Function, args: Arguments, kwargs: Keywords) -> str:
         given = inspect.signature(self.call).bind(*args, **kwargs).arguments
-        x = given["input"]
-        if x.is_cuda and torch.cuda.is_current_stream_capturing():
+        if given["input"].is_cuda and torch.cuda.is_current_stream_capturing():
             raise DeclinedError("it was first called during graph capture, where its bits can't be compared")
-        width = x.shape[1]
-        rows = max(_ELEMENTS_PER_ROUND // max(width, 1), 1)
-        options = {name: given[name] for name in ("eps", "cast_x_before_out_mul") if name in given}
-        generator = torch.Generator(x.device).manual_seed(0)  # the global one is the sampler's
-
-        def random(*shape: int) -> Tensor:
-            return torch.randn(shape, generator=generator, device=x.device, dtype=torch.float32)
-
-        for turn in range(_TRIAL_ROUNDS):
-            batches = [
-                (random(rows, width) * random(rows, 1).exp()).to(x.dtype) for _ in range(1 + ("residual" in given))
-            ]
-            # A library may choose its kernel by the number of rows.
-            trial = batches, random(width).to(given["weight"].dtype), options, rows if turn else _DECODE_ROWS
-            if not all(map(torch.equal, _outputs(self.call, *trial), _outputs(original, *trial))):
-                return False
-        return True
+        try:
+            if _have_same_bits(self.call, original, given):
+                return ""
+        except NotCachedError:
+            raise
+        except (*REFUSALS, torch.OutOfMemoryError) as failure:  # a trial is too dear to repeat at every call
+            return str(failure)
+        return "its bits differ from kjit's, which KJIT_SGLANG_FAST=1 would accept"
 
 
 AOT_HOOKS = [

@@ -59,6 +59,7 @@ def rmsnorm(dtype: DType) -> Need:
 ARGMAX = _need("argmax", dtype="fp32")
 CLAMP_POSITION = _need("clamp_position")
 COPY_FIELDS = _need("copy_fields")
+TOPK = _need("topk_v2")
 
 
 def refusal(need: Need) -> str:

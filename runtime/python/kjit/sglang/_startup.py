@@ -13,6 +13,9 @@ from ._hook import LOGGER, REFUSALS, DeclinedError, Function, other_bits_allowed
 from ._specs import Need
 from ._status import NvccBuild
 
+# Another release may fail the plugin's questions in any way, and its server must start all the same.
+_UNFAMILIAR = "this SGLang is not laid out as 1.0.1 is: {!r}"
+
 
 class _Nvcc:
     """The builds that SGLang still makes."""
@@ -39,6 +42,10 @@ def _class_names(modules: Iterable[Any]) -> set[str]:
     return {base.__name__ for kind in set(map(type, modules)) for base in kind.__mro__}
 
 
+def _is_attention(module: Any) -> bool:
+    return type(getattr(module, "attn", None)).__name__ == "RadixAttention"
+
+
 def _leave_alone(reason: str, *, warn: bool) -> None:
     if warn and reason not in LAYERS.left_alone:
         LOGGER.warning("kjit leaves attention to SGLang's forward: %s", reason)
@@ -52,8 +59,8 @@ def _fused_forwards(layers: list[Any], runner: Any) -> Iterator[FusedAttention]:
             yield _layers.fused_forward(layer, runner)
         except DeclinedError as reason:
             _leave_alone(str(reason), warn=isinstance(reason, _layers.ChangedCodeError))
-        except (AttributeError, ImportError, LookupError) as error:
-            _leave_alone(f"this SGLang is not laid out as 1.0.1 is: {error}", warn=True)
+        except Exception as error:  # noqa: BLE001
+            _leave_alone(_UNFAMILIAR.format(error), warn=True)
 
 
 def _certain_needs(names: set[str], runner: Any) -> Iterator[Need]:
@@ -66,16 +73,22 @@ def _certain_needs(names: set[str], runner: Any) -> Iterator[Need]:
         yield _specs.rmsnorm(runner.dtype)
 
 
-def _likely_needs(unfused: list[Any], runner: Any) -> Iterator[Need]:
+def _likely_needs(modules: list[Any], forwards: list[FusedAttention], runner: Any) -> Iterator[Need]:
     """Only a layer's forward knows what it calls. These are built ahead so that they are built side by side."""
-    for layer in unfused:
-        attn, rope = layer.attn, layer.rotary_emb
-        row_bytes = attn.tp_k_head_num * attn.qk_head_dim * runner.token_to_kv_pool.dtype.itemsize
-        yield _specs.store_cache(row_bytes, row_bytes // attn.qk_head_dim * attn.v_head_dim)
-        if type(getattr(layer, "q_norm", None)).__name__ == "RMSNorm":
-            yield _specs.qknorm(attn.head_dim, runner.dtype)
-        if not getattr(rope, "use_fallback_kernel", True):
-            yield _specs.rope(rope.rotary_dim, rope.is_neox_style, runner.dtype)
+    fused = {part for forward in forwards for part in forward.layer.modules()}
+    for module in modules:
+        if module in fused:
+            continue
+        if not getattr(module, "use_fallback_kernel", True):
+            yield _specs.rope(module.rotary_dim, module.is_neox_style, runner.dtype)
+        if _is_attention(module):
+            attn = module.attn
+            per_dim = attn.tp_k_head_num * runner.token_to_kv_pool.dtype.itemsize
+            yield _specs.store_cache(per_dim * attn.qk_head_dim, per_dim * attn.v_head_dim)
+            if type(getattr(module, "q_norm", None)).__name__ == "RMSNorm":
+                yield _specs.qknorm(attn.head_dim, runner.dtype)
+        if hasattr(module, "index_topk"):
+            yield _specs.TOPK
 
 
 def _load(certain: list[Need], likely: list[Need], model_path: str) -> dict[Need, str]:
@@ -117,15 +130,9 @@ def prepare(runner: Any) -> None:
     if "FusedMoE" in names:
         partly_hooked.add(_calls.ACTIVATION_MODULE)
 
-    layers = [
-        module
-        for module in modules
-        if type(getattr(module, "attn", None)).__name__ == "RadixAttention" and hasattr(module, "rotary_emb")
-    ]
-    forwards = list(_fused_forwards(layers, runner))
-    unfused = [layer for layer in layers if all(layer is not forward.layer for forward in forwards)]
+    forwards = list(_fused_forwards([module for module in modules if _is_attention(module)], runner))
     certain = [*_certain_needs(names, runner), *(forward.need for forward in forwards)]
-    refusals = _load(certain, list(_likely_needs(unfused, runner)), runner.model_config.model_path)
+    refusals = _load(certain, list(_likely_needs(modules, forwards, runner)), runner.model_config.model_path)
     for forward in forwards:
         if reason := refusals.get(forward.need) or _fp8_refusal(forward):
             _leave_alone(reason, warn=True)
@@ -137,7 +144,9 @@ def prepare(runner: Any) -> None:
 def prepare_then_capture(original: Function, scheduler: Any, /, *args: Any, **kwargs: Any) -> Any:
     try:
         prepare(scheduler.tp_worker.model_runner)
-    except (AttributeError, LookupError, TypeError) as error:
+    except NotCachedError:
+        raise
+    except Exception as error:  # noqa: BLE001
         # The hooks on functions need none of this: each builds its kernel at its first call.
-        _leave_alone(f"this SGLang is not laid out as 1.0.1 is: {error}", warn=True)
+        _leave_alone(_UNFAMILIAR.format(error), warn=True)
     return original(scheduler, *args, **kwargs)
