@@ -8,7 +8,6 @@
 #include <memory>
 #include <vector>
 
-#include "base/strings.hpp"
 #include "cache/key_lock.hpp"
 #include "spec/manifest.hpp"
 
@@ -21,20 +20,33 @@ std::string identity_of(Statement statement) {
   return statement.text();
 }
 
-/// Whether a line is a spec's statement in the very form that `Statement::text` gives, as most are. Parsing takes over
-/// ten times as long.
+constexpr std::string_view kLetters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_";
+constexpr std::uint8_t kSpace = 1;
+constexpr std::uint8_t kOdd = 2;
+
+/// For each character: 0 if it is common in a word, else kSpace or kOdd.
+constexpr auto kCharacterKinds = [] {
+  std::array<std::uint8_t, 256> kinds{};
+  kinds.fill(kOdd);
+  for (const std::string_view common : {kLetters, std::string_view("0123456789=@")}) {
+    for (const char c : common) kinds[static_cast<unsigned char>(c)] = 0;
+  }
+  kinds[' '] = kSpace;
+  return kinds;
+}();
+
+/// Whether a line is a spec's statement in the very form that `Statement::text` gives. Most are, and need no parsing.
 bool is_tidy(std::string_view line) {
-  static constexpr auto kIsPlain = [] {
-    std::array<bool, 256> table{};
-    for (const char c : std::string_view("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_=@ ")) {
-      table[static_cast<unsigned char>(c)] = true;
-    }
-    return table;
-  }();
-  const std::string_view name = line.substr(0, line.find(' '));
-  return std::ranges::all_of(line, [](unsigned char c) { return kIsPlain[c]; }) &&
-         line.find('=', name.size()) != std::string_view::npos && line.find("  ") == std::string_view::npos &&
-         line.back() != ' ' && name != "template" && is_identifier(name.substr(0, name.find('@')));
+  unsigned untidy = 0;
+  unsigned before = 0;
+  for (const char c : line) {
+    const unsigned kind = kCharacterKinds[static_cast<unsigned char>(c)];
+    untidy |= kind & (before | kOdd);  // An odd character, or a second space.
+    before = kind;
+  }
+  const std::size_t equals = line.find('=');
+  return untidy == 0 && equals != std::string_view::npos && line.find(' ') < equals && line.back() != ' ' &&
+         kLetters.find(line.front()) != std::string_view::npos && !line.starts_with("template ");
 }
 
 }  // namespace
