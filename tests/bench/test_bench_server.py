@@ -23,6 +23,17 @@ def test_a_good_run_has_no_faults_and_ratios_against_stock():
     assert "first reply 50.0 s (2.000x)" in report.text(pair())
 
 
+def test_a_control_needs_no_plugin_but_must_have_stocks_replies():
+    stock, _ = pair()
+    control = copy.deepcopy(stock) | {"variant": "control", "decode": {"1": {"graph_us": 1000.0}}}
+    assert report.faults([stock, control]) == []
+    assert "batch 1: graph 1000.0 us (1.010x)" in report.text(
+        [stock | {"decode": {"1": {"graph_us": 1010.0}}}, control]
+    )
+    control["replies"]["greedy"]["tokens"][0] = 99
+    assert len(report.faults([stock, control])) == 1
+
+
 def test_one_logprob_that_differs_is_a_fault():
     stock, ours = pair()
     ours["replies"]["greedy"]["logprobs"][3] += 1e-7
@@ -64,7 +75,7 @@ def test_a_step_is_a_repeated_graph_and_overlap_is_charged_once():
         events += launch(10 * step, 100 * step, ("void gemm", 0, 10), ("norm", 8, 5), ("void gemm", 14, 10))
         events += launch(10 * step + 1, 100 * step + 50, ("argmax", 0, 2))
     found = measure.summary(measure.decode_steps(events))
-    assert found["graph_us_samples"] == [24, 24, 24]
+    assert found["profiled_us"] == 24
     assert found["kernels"] == [
         {"name": "gemm", "launches": 2, "us_each": 10.5},
         {"name": "norm", "launches": 1, "us_each": 3},

@@ -3,16 +3,18 @@
 import argparse
 import importlib.metadata
 import importlib.util
+import itertools
 import json
 import os
 import shlex
 import signal
+import statistics
 import subprocess
 import sys
 import tarfile
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -49,6 +51,7 @@ def _options(arguments: list[str]) -> argparse.Namespace:
     parser.add_argument("timed", **servers, help="compared and timed")
     parser.add_argument("--check", **servers, help="only compared")
     parser.add_argument("--out", type=Path, required=True, help="the folder for server.json, kernels.txt and the logs")
+    parser.add_argument("--no-profile", dest="profile", action="store_false", help="leave out each kernel's time")
     parser.add_argument("--timeout", type=float, default=480, help="seconds after which all is stopped")
     parser.add_argument("--port", type=int, default=23000, help="the first server's")
     parser.add_argument(
@@ -86,19 +89,28 @@ def _start(server: Server, flags: list[str]) -> None:
     print(f"{server.name}:{server.variant}: {server.result.get('error', 'done')}", file=sys.stderr, flush=True)
 
 
-def _time(servers: list[Server]) -> None:
-    """Each graph is profiled twice, in opposite orders of the servers, so that a drifting clock favours none."""
-    for batch in measure.BATCHES:
-        walls: dict[Server, float] = {}
-        steps: dict[Server, list[list[measure.Kernel]]] = {server: [] for server in servers}
-        for server in [*servers, *reversed(servers)]:
-            if "error" not in server.result:
-                with _keeping_failure(server):
-                    if server not in walls:
-                        walls[server] = measure.wall_us(server, batch)
-                    steps[server] += measure.profiled_steps(server, batch)
-                    decode = {"wall_us": walls[server], **measure.summary(steps[server])}
-                    server.result.setdefault("decode", {})[str(batch)] = decode
+def _in_turn(servers: list[Server], measurement: Callable[[Server, int, dict[str, Any]], object]) -> None:
+    for batch, server in itertools.product(measure.BATCHES, servers):
+        if "error" not in server.result:
+            with _keeping_failure(server):
+                measurement(server, batch, server.result.setdefault("decode", {}).setdefault(str(batch), {}))
+
+
+def _add_replays(server: Server, batch: int, decode: dict[str, Any]) -> None:
+    decode.setdefault("graph_us_samples", []).extend(measure.graph_us(server, batch))
+    decode["graph_us"] = statistics.median(decode["graph_us_samples"])
+
+
+def _time(servers: list[Server], *, profile: bool) -> None:
+    """Orders alternate, so a drifting clock favours no server. The profiler stays attached, so it is last."""
+    for order in (servers, servers[::-1], servers[::-1], servers):
+        _in_turn(order, _add_replays)
+    _in_turn(servers, lambda server, batch, decode: decode.update(wall_us=measure.wall_us(server, batch)))
+    _in_turn(servers, lambda server, _, decode: decode.update(node_us=measure.node_us(server)))
+    if profile:
+        _in_turn(
+            servers, lambda server, batch, decode: decode.update(measure.summary(measure.profiled_steps(server, batch)))
+        )
 
 
 def _environment(servers: list[Server], flags: list[str]) -> dict[str, Any]:
@@ -148,7 +160,9 @@ def main(arguments: list[str]) -> int:
         with ThreadPoolExecutor(len(servers)) as pool:
             try:
                 list(pool.map(lambda server: _start(server, options.flags), servers))
-                _time([server for server in servers if server.timed and server.variant != "miss"])
+                _time(
+                    [server for server in servers if server.timed and server.variant != "miss"], profile=options.profile
+                )
             finally:
                 for server in servers:
                     server.deadline = 0

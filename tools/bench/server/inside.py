@@ -71,7 +71,7 @@ def _draw_weights(_: None, model: Any, *__: object, **___: object) -> None:
         weight.data.copy_(noise.mul_(0.1).add_(1) if "norm" in name else noise.mul_(0.02))
 
 
-def _record_plugin(*_: object, **__: object) -> None:
+def _record_plugin() -> None:
     if "kjit.sglang" in sys.modules:
         import kjit.sglang
 
@@ -82,6 +82,23 @@ def _record_plugin(*_: object, **__: object) -> None:
         _record("plugin", hooks=hooks, stats=kjit.stats())
 
 
+def _obey(_: bool, scheduler: Any, *__: object, **___: object) -> None:
+    """The benchmark leaves a batch size to time in a file, or 0 for a trivial graph, and then asks for a flush."""
+    from . import replay
+
+    order = Path(os.environ["BENCH_ORDER"])
+    if not order.exists():
+        _record_plugin()
+        return
+    batch = int(order.read_text())
+    order.unlink()
+    if batch:
+        runner = scheduler.tp_worker.model_runner.decode_cuda_graph_runner
+        replay.time_next_batch(runner, batch, lambda samples: _record("replay", samples=samples))
+    else:
+        _record("node", us=replay.node_us())
+
+
 def _run_scheduler(*args: Any, **kwargs: Any) -> None:
     from sglang.srt.managers.scheduler import run_scheduler_process
     from sglang.srt.plugins.hook_registry import HookRegistry, HookType
@@ -89,7 +106,7 @@ def _run_scheduler(*args: Any, **kwargs: Any) -> None:
     hooks: list[tuple[str, Callable[..., Any], Any]] = [
         ("kernels.jit.utils.compile.ninja.build", _time_build, HookType.AROUND),
         ("srt.model_loader.weight_utils.initialize_dummy_weights", _draw_weights, HookType.AFTER),
-        ("srt.managers.scheduler.Scheduler.flush_cache", _record_plugin, HookType.AFTER),
+        ("srt.managers.scheduler.Scheduler.flush_cache", _obey, HookType.AFTER),
     ]
     # SGLang imports the CuTe DSL to learn whether a GPU has its fused MLP GEMM. Hopper hasn't.
     if importlib.util.find_spec("cutlass") is None:

@@ -19,6 +19,7 @@ _PROMPT = 128
 _SHORT_REPLY, _LONG_REPLY = 16, 144
 _REPEATS = 3
 _PROFILED_TOKENS = 18
+_REPLAYED_REPLY = 40
 
 
 def _prompt(length: int, seed: int = 0) -> list[int]:
@@ -67,6 +68,24 @@ def wall_us(server: Server, batch: int) -> float:
     return (long - short) / (_LONG_REPLY - _SHORT_REPLY) * 1e6
 
 
+def _order(server: Server, batch: int) -> None:
+    server.order.write_text(str(batch))
+    server.post("flush_cache?timeout=10")
+
+
+def graph_us(server: Server, batch: int) -> list[float]:
+    """Samples of one decode step's graph, replayed back to back."""
+    earlier = len(server.recorded("replay"))
+    _order(server, batch)
+    _seconds(server, batch, _REPLAYED_REPLY)
+    return list(server.recorded("replay")[earlier]["samples"])
+
+
+def node_us(server: Server) -> float:
+    _order(server, 0)
+    return float(server.recorded("node")[-1]["us"])
+
+
 class Kernel(NamedTuple):
     start: float
     end: float
@@ -110,4 +129,4 @@ def summary(steps: list[list[Kernel]]) -> dict[str, Any]:
         {"name": name, "launches": len(times) / len(steps), "us_each": statistics.fmean(times)}
         for name, times in charged.items()
     ]
-    return {"graph_us": statistics.median(spans), "graph_us_samples": spans, "kernels": kernels}
+    return {"profiled_us": statistics.median(spans), "kernels": kernels}

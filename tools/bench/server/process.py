@@ -17,6 +17,7 @@ from .cases import CASES
 
 VARIANTS = {
     "stock": "without the plugin",
+    "control": "a second one without it, which shows how much two processes differ",
     "kjit": "with the plugin",
     "fast": "with KJIT_SGLANG_FAST=1",
     "bundle": "from a bundle made by `kjit prewarm --model`, under KJIT_NO_COMPILE=1 and with no NVRTC",
@@ -43,6 +44,7 @@ class Server:
         self.folder.mkdir()
         self.log = self.folder / "server.log"
         self.events = self.folder / "events.jsonl"
+        self.order = self.folder / "order"
         self.result: dict[str, Any] = {"case": name, "variant": variant, "timed": timed}
         self.started = 0.0
         self._key = secrets.token_hex()  # SGLang only profiles for an administrator
@@ -58,15 +60,17 @@ class Server:
         """Every cache starts empty. Untimed servers share those whose builds are not being counted."""
         own = self.folder / "caches"
         shared = own if self.timed else self.folder.parent / "shared-caches"
+        is_stock = self.variant in ("stock", "control")
         toolchain = ("KJIT_NVRTC_LIBRARY", "KJIT_CUDA_PATH", "KJIT_WORKER")
         inherited = {key: value for key, value in os.environ.items() if not key.startswith("KJIT_") or key in toolchain}
         return inherited | {
             "PYTHONPATH": os.pathsep.join(filter(None, [str(_TOOLS), os.environ.get("PYTHONPATH")])),
             "PYTHONUNBUFFERED": "1",
             "BENCH_EVENTS": str(self.events),
-            "SGLANG_PLUGINS": "none" if self.variant == "stock" else "kjit",
+            "BENCH_ORDER": str(self.order),
+            "SGLANG_PLUGINS": "none" if is_stock else "kjit",
             "SGLANG_CACHE_DIR": str(own / "sglang"),
-            "SGLANG_JIT_CACHE_DIR": str((shared if self.variant == "stock" else own) / "nvcc"),
+            "SGLANG_JIT_CACHE_DIR": str((shared if is_stock else own) / "nvcc"),
             "TRITON_CACHE_DIR": str(shared / "triton"),
             "TORCHINDUCTOR_CACHE_DIR": str(shared / "inductor"),
             "KJIT_CACHE_DIR": str(own / "kjit"),

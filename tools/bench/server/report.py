@@ -9,6 +9,7 @@ Result = dict[str, Any]
 
 _HOOKED_MODULES = ("kvcache", "qknorm", "fused_rope", "sampling_argmax", "clamp_position", "small_field_copy")
 _FEWEST_DISTINCT_TOKENS = 8
+_TIMES = {"graph_us": "graph", "wall_us": "wall", "profiled_us": "profiled", "node_us": "trivial kernel"}
 
 
 def _stock_of(result: Result, results: list[Result]) -> Result:
@@ -56,7 +57,8 @@ def _faults(result: Result, stock: Result) -> Iterator[str]:
         return
     if result["variant"] != "fast":
         yield from _reply_faults(result, stock)
-    yield from _plugin_faults(result)
+    if result["variant"] != "control":
+        yield from _plugin_faults(result)
 
 
 def faults(results: list[Result]) -> list[str]:
@@ -68,7 +70,7 @@ def faults(results: list[Result]) -> list[str]:
 
 
 def _against(value: float, stock: float | None, unit: str) -> str:
-    return f"{value:.1f} {unit}" + (f" ({stock / value:.3f}x)" if stock else "")
+    return f"{value:.{1 if value >= 10 else 2}f} {unit}" + (f" ({stock / value:.3f}x)" if stock else "")
 
 
 def _lines(result: Result, stock: Result) -> Iterator[str]:
@@ -85,8 +87,10 @@ def _lines(result: Result, stock: Result) -> Iterator[str]:
         yield f"  logprobs {'equal' if result['replies'] == stock['replies'] else 'DIFFER FROM'} stock's"
     for batch, decode in result.get("decode", {}).items():
         theirs = stock.get("decode", {}).get(batch, {})
-        graph, wall = (_against(decode[key], theirs.get(key), "us") for key in ("graph_us", "wall_us"))
-        yield f"  batch {batch}: graph {graph}, wall {wall}"
+        times = [
+            f"{name} {_against(decode[key], theirs.get(key), 'us')}" for key, name in _TIMES.items() if key in decode
+        ]
+        yield f"  batch {batch}: {', '.join(times)}"
 
 
 def text(results: list[Result]) -> str:
@@ -102,6 +106,8 @@ def kernels_text(results: list[Result]) -> str:
     lines = []
     for result in results:
         for batch, decode in result.get("decode", {}).items():
-            lines.append(f"{result['case']}:{result['variant']}, batch {batch}: {decode['graph_us']:.0f} us")
+            if "kernels" not in decode:
+                continue
+            lines.append(f"{result['case']}:{result['variant']}, batch {batch}: {decode['profiled_us']:.0f} us")
             lines += [f"  {k['launches']:4.0f} x {k['us_each']:7.2f} us  {k['name']}" for k in decode["kernels"]]
     return "\n".join(lines)
