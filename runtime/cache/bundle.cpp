@@ -15,9 +15,6 @@
 namespace kjit {
 namespace {
 
-/// Nearly a million entries' worth.
-constexpr std::uint64_t kMaxListBytes = std::uint64_t{64} << 20U;
-
 /// Empty if it was evicted since the listing.
 std::optional<Entry> load_from_any(std::span<const Store> stores, const EntryId& id) {
   std::string fault;
@@ -39,7 +36,7 @@ class BundleReader {
 
   std::vector<EntryId> ids() const {
     return read(store_.root() / kBundleListName,
-                [](const InputFile& file) { return decode_bundle_list(file.read_all(kMaxListBytes)); });
+                [](const InputFile& file) { return decode_bundle_list(file.read_all(kMaxBundleListBytes)); });
   }
 
   Entry entry(const EntryId& id) const {

@@ -8,6 +8,7 @@
 //
 // It holds digests and no paths, so it can't lead a reader out of the bundle.
 
+#include <cstdint>
 #include <span>
 #include <string>
 #include <string_view>
@@ -16,6 +17,10 @@
 #include "cache/entry.hpp"
 
 namespace kjit {
+
+inline constexpr const char* kBundleListName = "kjit-bundle";
+/// Nearly a million entries' worth.
+inline constexpr std::uint64_t kMaxBundleListBytes = std::uint64_t{64} << 20U;
 
 /// The ids must be sorted, and differ.
 std::string encode_bundle_list(std::span<const EntryId> ids);

@@ -6,10 +6,13 @@
 #include <utility>
 
 #include "base/format.hpp"
+#include "cache/bundle_list.hpp"
 #include "cache/key_lock.hpp"
 
 namespace kjit {
 namespace {
+
+constexpr const char* kCopyAgain = "export and copy it again";
 
 struct Contents {
   std::size_t entries = 0;
@@ -52,7 +55,8 @@ class Examiner {
     const Contents contents = read_all(store);
     if (contents.entries + contents.faults.size() == 0) fail(ErrorKind::kIo, "{} holds no entries", store.root());
     note(Health::kOk, text("{} is read-only and holds {}", store.root(), contents.summary()));
-    note_damage(contents, "export and copy it again");
+    note_damage(contents, kCopyAgain);
+    examine_list(store);
   } catch (const Error& error) {
     note(Health::kWarning, error.what(), "correct KJIT_CACHE_READ_DIRS");
   }
@@ -68,6 +72,22 @@ class Examiner {
     if (contents.faults.empty()) return;
     note(Health::kWarning,
          text("{} of its entries can't be used; the first: {}", contents.faults.size(), contents.faults.front()), fix);
+  }
+
+  /// A bundle whose copy was cut short has only whole entries, and too few of them.
+  void examine_list(const Store& store) {
+    const Path path = store.root() / kBundleListName;
+    try {
+      const std::optional<InputFile> list = InputFile::open(path);
+      if (!list) return;
+      const auto is_missing = [&](const EntryId& id) { return access(store.path_of(id).c_str(), F_OK) != 0; };
+      const auto missing = std::ranges::count_if(decode_bundle_list(list->read_all(kMaxBundleListBytes)), is_missing);
+      if (missing > 0)
+        note(Health::kWarning, text("{}: {} of the entries on its list are missing", store.root(), missing),
+             kCopyAgain);
+    } catch (const Error& error) {
+      note(Health::kWarning, text("{} can't be used: {}", path, error.what()), kCopyAgain);
+    }
   }
 
   Contents read_all(const Store& store) {

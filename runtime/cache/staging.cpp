@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/format.hpp"
+#include "cache/bundle_list.hpp"
 #include "cache/store.hpp"
 
 namespace kjit {

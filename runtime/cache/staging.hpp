@@ -6,8 +6,6 @@
 
 namespace kjit {
 
-inline constexpr const char* kBundleListName = "kjit-bundle";
-
 /// A bundle's folder while it is filled out of sight, to be published or removed. The modes ignore the umask, since the
 /// user that serves from an image is seldom the one that built it.
 ///

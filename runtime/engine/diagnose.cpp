@@ -28,6 +28,7 @@ class Doctor {
   std::vector<Finding> run() {
     examine_driver();
     examine_worker();
+    examine_cuda_path();
     examine_nvrtc();
     CacheCheckup cache = check_cache(engine_->builder().cache());
     std::ranges::move(cache.findings, std::back_inserter(findings_));
@@ -77,6 +78,16 @@ class Doctor {
   Compiled try_compile(Target target) {
     const Template probe({.name = "probe", .source = "__global__ void probe() {}", .entries = {"probe"}});
     return engine_->builder().compile(probe(), target, false);
+  }
+
+  /// The search goes on past a wrong root, and would then take another toolkit than the one that was meant.
+  void examine_cuda_path() {
+    for (const Path& root : engine_->config().cuda_path) {
+      const auto has = [&](const char* folder) { return access((root / folder).c_str(), F_OK) == 0; };
+      if (has("lib") || has("lib64") || has("include") || has("targets")) continue;
+      note("nvrtc", Health::kWarning, text("{} is in KJIT_CUDA_PATH, but holds neither lib/ nor include/", root),
+           "name the folder above those, as /usr/local/cuda is");
+    }
   }
 
   void examine_nvrtc() {

@@ -69,7 +69,10 @@ Recipe make_recipe(const Spec& spec, Target target, const SearchPath& search) {
   if (spec.uses_pdl()) recipe.options.emplace_back("-DKJIT_USE_PDL");
   for (const std::string& define : declaration.defines) recipe.options.push_back("-D" + speller.fill(define));
   recipe.options.insert(recipe.options.end(), declaration.options.begin(), declaration.options.end());
-  for (const std::string& entry : declaration.entries) recipe.entries.push_back(speller.fill(entry));
+  for (const std::string& entry : declaration.entries) {
+    // NVRTC pastes it into a #pragma, where a second line would be source of its own.
+    std::ranges::replace(recipe.entries.emplace_back(speller.fill(entry)), '\n', ' ');
+  }
 
   std::string unit = write_unit(sources, recipe.options, speller.used_prelude());
   recipe.sources = sources.take();

@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "cache/checkup.hpp"
 #include "cache/stocked.hpp"
 
 namespace kjit::testing {
@@ -85,6 +86,15 @@ TEST_CASE_METHOD(Exporting, "an export fails if any arch that it names has no en
   CHECK_THAT(error_of(ErrorKind::kNotCached, [&] { cache::export_bundle(config, bundle, options); }),
              mentions("for sm_80 or sm_100"));
   CHECK(fs::is_empty(bundle.parent_path()));
+}
+
+TEST_CASE_METHOD(Exporting, "the doctor notices a bundle that was copied only in part") {
+  config.cache_read_dirs = {dir / "whole"};
+  CHECK(check_cache(DiskCache(config, Log(config.log_level, config.log_sink))).findings.size() == 2);
+  fs::remove(files_under(dir / "whole/v1").at(0));
+  const Finding last = check_cache(DiskCache(config, Log(config.log_level, config.log_sink))).findings.back();
+  CHECK(last.health == Health::kWarning);
+  CHECK_THAT(last.detail, mentions("1 of the entries on its list are missing"));
 }
 
 }  // namespace

@@ -1,3 +1,7 @@
+#include <elf.h>
+
+#include "cache/entry.hpp"
+#include "spec/family.hpp"
 #include "support/fixture.hpp"
 #include "support/nvrtc_copy.hpp"
 
@@ -165,6 +169,58 @@ TEST_CASE_METHOD(Fixture, "an option that needs a file is refused by name") {
   plain.options = {GENERATE("-pch", "--create-pch=a.pch", "-use-pch=a.pch", "--fdevice-time-trace=a")};
   Runtime runtime(config);
   CHECK_THAT(answer(runtime.can_use(runtime.add(plain)(), kSm90)), mentions("option " + plain.options[0]));
+}
+
+TEST_CASE_METHOD(Fixture, "a cached cubin that can't launch is a no too") {
+  dispatch();
+  Entry entry = decode_entry(read_file(cache_files().at(0)));
+  entry.binary.cubin.at(offsetof(Elf64_Ehdr, e_type)) = ET_REL;
+  write_file(cache_files().at(0), encode_entry(entry));
+  CHECK_THAT(answer(Runtime(config).can_use(fill(1))), mentions("relocatable code"));
+}
+
+TEST_CASE_METHOD(Fixture, "a family's cubin serves a desktop GPU, and not a Jetson") {
+  inspect(plain_declaration("__global__ void kernel() {}"), kSm80);
+  config.no_compile = true;
+  const Template plain(plain_declaration("__global__ void kernel() {}"));
+  use_gpus("89");
+  CHECK(answer(Runtime(config).can_use(plain())) == "yes");
+  use_gpus("87");
+  CHECK_THAT(answer(Runtime(config).can_use(plain())), mentions("--arch sm_87"));
+  CHECK(worst(Runtime(config).diagnose(), "cache") == Health::kError);
+  CHECK(first_of_family(Target{101}).sm == 101);
+  CHECK(first_of_family(Target{103}).sm == 100);
+}
+
+TEST_CASE_METHOD(Fixture, "a driver gets the older of two NVRTCs only if it needs it") {
+  const Path real = Toolkit(config).find_nvrtc().path;
+  config.nvrtc_library.clear();
+  config.cuda_path = {dir / "next", dir / "own"};
+  write_file(dir / "next/lib/libnvrtc.so.15", "not a library");
+  copy_nvrtc(Config{.nvrtc_library = real}, dir / "own/lib");
+  use_gpus("90", "14000");
+  CHECK(dispatch().compiles == 1);
+  use_gpus("90", "15000");
+  CHECK_THAT(answer(Runtime(config).can_use(fill(2))), mentions("libnvrtc.so.15"));
+}
+
+TEST_CASE_METHOD(Fixture, "headers of another release are named by a compile error, and by the doctor") {
+  write_file(dir / "other/include/cuda.h", "#define CUDA_VERSION 99000");
+  write_file(dir / "other/include/cuda_fp16.h", "__FROM_A_LATER_NVRTC struct half {};");
+  config.cuda_path.insert(config.cuda_path.begin(), dir / "other");
+  const auto including = [&](const std::string& header) {
+    const Declaration plain = plain_declaration("#include <" + header + ">\n__global__ void kernel() {}");
+    return error_of(ErrorKind::kCompile, [&] { inspect(plain); });
+  };
+  const std::string folder = dir / "other/include";
+  CHECK_THAT(including("cuda_fp16.h"), mentions(folder + " (CUDA 99.0)") && mentions("another major version"));
+  CHECK_THAT(including("absent.h"), mentions("looked for in " + folder));
+  CHECK(worst(Runtime(config).diagnose(), "nvrtc") == Health::kWarning);
+}
+
+TEST_CASE_METHOD(Fixture, "the doctor warns of a CUDA path that leads nowhere") {
+  config.cuda_path.push_back(dir / "absent");
+  CHECK(worst(Runtime(config).diagnose(), "nvrtc") == Health::kWarning);
 }
 
 }  // namespace

@@ -191,3 +191,5 @@ def test_a_malformed_declaration_is_refused_at_once():
         kjit.load_jit("empty", entries=["f"])
     with pytest.raises(TypeError, match="entries is a str"):
         kjit.load_jit("one", source="//", entries="f")
+    with pytest.raises(TypeError, match="its values are a str"):
+        kjit.choice("mode", "sum")

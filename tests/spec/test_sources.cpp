@@ -115,6 +115,12 @@ TEST_CASE_METHOD(Fixture, "and so does a header's") {
       inspect({.name = "main", .file = write_file(dir / "main.cuh", "#include \"a>b.h\""), .entries = {"kernel"}}));
 }
 
+TEST_CASE_METHOD(Fixture, "an entry may run over several lines") {
+  const Declaration wrapped{
+      .name = "wrapped", .source = "template <int, int> __global__ void k() {}", .entries = {"k<1,\n 2>"}};
+  CHECK(inspect(wrapped).entries.at(0).symbol == "_Z1kILi1ELi2EEvv");
+}
+
 TEST_CASE_METHOD(Fixture, "a line table names the real files, and one key gives one cubin from any folder") {
   const Path header = write_file(dir / "src/sub/body.h", kKernel);
   const Template lined({.name = "lined",

@@ -23,7 +23,7 @@ inline std::string as_decimal(std::string word) {
 inline void add_model_options(CLI::App& command, Selection& selection) {
   ModelOptions& serving = selection.serving;
   const std::string group = "For a model";
-  CLI::Option* model = command.add_option("--model", selection.models, "A Hugging Face config.json, or its folder");
+  CLI::Option* model = command.add_option("--model", selection.models, "A model's folder, or its config.json");
   model->type_name("CONFIG")->allow_extra_args(false)->group(group);
 
   const auto add = [&](const std::string& flag, const std::string& value, auto& field, const std::string& help) {
@@ -43,8 +43,8 @@ inline void add_model_options(CLI::App& command, Selection& selection) {
     command.add_option_function<std::string>(flag, read, help)->type_name("D")->needs(model)->group(group);
   };
   add("--tp", "N", serving.tp, "The attention's tensor-parallel size; default: 1");
-  add_dtype("--dtype", serving.dtype, "bf16 or fp16; default: the config's");
-  add_dtype("--kv-dtype", serving.kv_dtype, "The KV cache's, such as fp8_e4m3; default: --dtype");
+  add_dtype("--dtype", serving.dtype, "bf16 or fp16; default: all that a server may pick");
+  add_dtype("--kv-dtype", serving.kv_dtype, "The KV cache's, such as fp8_e4m3; default: all that a server may pick");
   add("--head-dim", "N", serving.head_dim, "In place of the config's head dim");
   add("--kv-heads", "N", serving.kv_heads, "In place of its KV heads, over all ranks");
   add("--rope-dim", "N", serving.rope_dim, "In place of its rope dim");

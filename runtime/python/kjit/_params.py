@@ -21,6 +21,8 @@ class Param(NamedTuple):
 
 
 def _param(name: str, kind: int, one_of: Iterable[object], default: object) -> Param:
+    if isinstance(one_of, str):
+        raise TypeError(f"parameter {name}: its values are a str, expected a list")
     default_text = None if default is None else value_text(default)
     return Param(name, kind, tuple(map(value_text, one_of)), default_text)
 
