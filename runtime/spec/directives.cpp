@@ -132,14 +132,9 @@ class Scanner {
 
   bool take(std::string_view expected) {
     const std::size_t start = at_;
-    for (const char c : expected) {
-      if (peek() != c) {
-        at_ = start;
-        return false;
-      }
-      ++at_;
-    }
-    return true;
+    for (; !expected.empty() && peek() == expected.front(); ++at_) expected.remove_prefix(1);
+    if (!expected.empty()) at_ = start;
+    return expected.empty();
   }
 
   /// The next character once continued lines are joined. The end of the source is the end of a line.
