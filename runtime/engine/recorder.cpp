@@ -49,6 +49,16 @@ bool is_tidy(std::string_view line) {
          kLetters.find(line.front()) != std::string_view::npos && !line.starts_with("template ");
 }
 
+/// Undoes an append that was cut short: half of row_bytes=2048 would read as another kernel. Where others may be
+/// appending too, the bytes are blanked instead of cut off.
+bool take_back(const Fd& out, off_t written, bool alone) {
+  const off_t end = lseek(out.get(), 0, SEEK_CUR);
+  if (alone && lseek(out.get(), 0, SEEK_END) == end) return ftruncate(out.get(), end - written) == 0;
+  const std::string blank(static_cast<std::size_t>(written), '\n');
+  // Under O_APPEND, Linux would ignore the offset.
+  return fcntl(out.get(), F_SETFL, 0) == 0 && pwrite(out.get(), blank.data(), blank.size(), end - written) == written;
+}
+
 }  // namespace
 
 /// The statements that a manifest holds, by their hashes. Each byte of the file is read once, not at each append.
@@ -127,10 +137,8 @@ bool Recorder::record(const Spec& spec) {
       return true;
     });
   } catch (const Error& error) {
-    if (error.kind() != ErrorKind::kIo) slot.done = true;
     if (!warned_.test_and_set()) {
-      (*log_)(LogLevel::kWarn, "KJIT_RECORD: {} is not recorded{}, nor perhaps others: {}", spec.text(),
-              slot.done ? "" : " yet", error.what());
+      (*log_)(LogLevel::kWarn, "KJIT_RECORD: {} is not recorded, nor perhaps others: {}", spec.text(), error.what());
     }
   }
   return slot.done;
@@ -162,8 +170,7 @@ void Recorder::append(const Spec& spec) {
   const ssize_t written = write(out.get(), lines.data(), lines.size());
   if (written < 0) fail_errno("write", file_);
   if (written == std::ssize(lines)) return;
-  // Half of row_bytes=2048 would read as another kernel.
-  const bool undone = alone && ftruncate(out.get(), static_cast<off_t>(size)) == 0;
+  const bool undone = take_back(out, written, alone);
   fail(ErrorKind::kIo, "there is no room to add to {}{}", file_, undone ? "" : ", whose last line is cut short");
 }
 

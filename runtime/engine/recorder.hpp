@@ -18,8 +18,8 @@ class Recorder {
   Recorder& operator=(const Recorder&) = delete;
   ~Recorder();
 
-  /// Takes the spec as the caller gave it, with `pdl` undecided. Gives false after a fault that may pass, and then
-  /// wants calling again at the spec's next use. A failure is logged once, and never thrown.
+  /// Takes the spec as the caller gave it, with `pdl` undecided. A failure is logged once, and never thrown. It gives
+  /// false, and the caller should try again at the spec's next use.
   bool record(const Spec& spec);
 
  private:

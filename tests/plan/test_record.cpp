@@ -217,6 +217,17 @@ TEST_CASE_METHOD(Recording, "a write that is cut short is taken back") {
   CHECK(manifest() == before);
 }
 
+TEST_CASE_METHOD(Recording, "without the lock, a write that is cut short is blanked") {
+  record(store(4));
+  const std::string before = manifest();
+  KeyLock held(config.record, Digest());
+  REQUIRE(held.acquire({}) == KeyLock::State::kHeld);
+  config.lock_timeout = {};
+  const ScopedEnvironment full(fault("write", ENOSPC));
+  record(store(2048));
+  CHECK(manifest() == before + std::string(sizeof("store_cache row_bytes=2048") / 2, '\n'));
+}
+
 TEST_CASE_METHOD(Recording, "a manifest that can't be written warns once, harms nothing and stops nothing") {
   const std::string other = "{\n  \"head_dim\": 128\n}\n";
   write_file(dir / "config.json", other);
