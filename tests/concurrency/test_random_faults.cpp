@@ -59,6 +59,7 @@ class Rank {
   void suffer(std::uint64_t seed) {
     fail_at_random(seed, kOneFaultIn);
     std::vector<std::future<void>> threads;
+    threads.reserve(kThreads);
     for (std::uint64_t thread = 0; thread < kThreads; ++thread) {
       threads.push_back(
           std::async(std::launch::async, [this, seed, thread] { ask_at_random(seed * kThreads + thread); }));
