@@ -106,9 +106,8 @@ def _load(certain: list[Need], likely: list[Need], model_path: str) -> dict[Need
         except NotCachedError as miss:
             misses.append(str(miss))
     if misses:
-        raise NotCachedError(
-            "\n".join([*misses, f"For all that the model can call, run: kjit prewarm --model {model_path}"])
-        )
+        command = f"kjit prewarm --model {model_path}, with this server's --tp, --dtype and --kv-dtype"
+        raise NotCachedError("\n".join([*misses, f"For all that the model can call, run: {command}"]))
     return {need: reason for need, reason in refusals.items() if reason}
 
 
