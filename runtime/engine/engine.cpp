@@ -1,7 +1,6 @@
 #include "engine/engine.hpp"
 
 #include <algorithm>
-#include <functional>
 #include <utility>
 
 #include "engine/background.hpp"
@@ -184,14 +183,14 @@ Outcome Engine::build_loadable(const Spec& spec, Destination destination, Reques
 }
 
 void Engine::log_refusal(const Spec& spec, Target target, std::string_view reason) {
-  const std::size_t hash = std::hash<std::string_view>()(reason);
+  const std::uint64_t hash = Digest::of(reason).low;
   if (slot_of(spec, target).logged_reason.exchange(hash) != hash) log_(LogLevel::kWarn, "{}", reason);
 }
 
-Support Engine::can_use(const Spec& spec, std::optional<Target> target) {
-  const auto no = [&](const std::string& reason) {
+Support Engine::can_use(const Spec& spec, std::optional<Target> target, const TableKey& question) {
+  const auto no = [&](std::string reason) {
     log_refusal(spec, target.value_or(Target()), reason);
-    return Support::no(reason);
+    return Support::no(std::move(reason));
   };
   try {
     // A broken rule is a better reason than a missing GPU.
@@ -199,7 +198,8 @@ Support Engine::can_use(const Spec& spec, std::optional<Target> target) {
     for (const Destination destination : destinations(target)) {
       if (const Outcome outcome = build_loadable(spec, destination); outcome.error) return no(outcome.error->what());
     }
-    recorder_.record(spec);
+    // With neither a target nor a context, the answer is for the visible GPUs, which may yet change.
+    if (recorder_.record(spec) && question.second != 0) yeses_[question] = {};
     return Support::yes();
   } catch (const Error& error) {
     return no(spec.declaration().name + ": " + error.what());

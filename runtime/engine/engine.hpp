@@ -3,6 +3,7 @@
 #include <atomic>
 #include <memory>
 #include <optional>
+#include <variant>
 #include <vector>
 
 #include "base/insert_only_table.hpp"
@@ -63,7 +64,15 @@ class Engine {
   /// `build`, and for a GPU whether its driver can load the result.
   Outcome build_loadable(const Spec& spec, Destination destination, Request request = {});
 
-  Support can_use(const Spec& spec, std::optional<Target> target);
+  /// Names a question for `can_use`. With no target, the current context stands for its GPU. No id is as large as an
+  /// arch's complement.
+  TableKey question(const Spec& spec, std::optional<Target> target) const {
+    const std::uint64_t place = target ? ~static_cast<std::uint64_t>(target->sm) : driver_.current_context_id();
+    return {spec.template_id(), place, spec.values()};
+  }
+  /// A yes is never taken back, so to give it again takes one probe.
+  bool has_said_yes(const TableKey& question) { return yeses_.find(question) != nullptr; }
+  Support can_use(const Spec& spec, std::optional<Target> target, const TableKey& question);
 
   /// The target, else the current context's GPU, else `local_gpus`.
   std::vector<Destination> destinations(std::optional<Target> target);
@@ -84,7 +93,7 @@ class Engine {
   struct BuildSlot {
     Once<Build> build;
     Refusal refusal;
-    std::atomic<std::size_t> logged_reason{0};  ///< Its hash.
+    std::atomic<std::uint64_t> logged_reason{0};  ///< Its hash.
   };
   struct ModuleSlot {
     std::atomic<const Module*> finished{nullptr};  ///< Set once it has been recorded too, so that a hit need not ask.
@@ -120,6 +129,7 @@ class Engine {
   InsertOnlyTable<BuildSlot, 1024> builds_;
   InsertOnlyTable<ModuleSlot, 4096> modules_;
   InsertOnlyTable<Errand, 256> errands_;
+  InsertOnlyTable<std::monostate, 256> yeses_;
 };
 
 }  // namespace kjit

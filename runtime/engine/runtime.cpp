@@ -56,7 +56,9 @@ Runtime::~Runtime() { stop_background(engine_.get()); }
 const Template& Runtime::add(Declaration declaration) { return engine_->keep(Template(std::move(declaration))); }
 
 Support Runtime::can_use(const Spec& spec, std::optional<Target> target) {
-  return cancellably(engine_, [&](Engine& engine) { return engine.can_use(spec, target); });
+  const TableKey question = engine_->question(spec, target);
+  if (engine_->has_said_yes(question)) return Support::yes();
+  return cancellably(engine_, [&](Engine& engine) { return engine.can_use(spec, target, question); });
 }
 
 // What a hit runs is marked hot and kept together: the driver's launch evicts it from the instruction cache each time.

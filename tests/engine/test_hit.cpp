@@ -94,5 +94,22 @@ TEST_CASE_METHOD(Fixture, "a hit allocates nothing, takes no lock and reads no v
   CHECK(hit.variables == 0);
 }
 
+TEST_CASE_METHOD(Fixture, "a repeated yes allocates nothing, and is given only for the GPU that earned it") {
+  use_gpus("90,80");
+  Runtime runtime(config);
+  const Spec spec =
+      runtime.add({.name = "new", .source = "__global__ void k() {}", .entries = {"k"}, .min_target = {90}})();
+  fake_cuda_set_device(0);
+  const auto ask = [&] { return runtime.can_use(spec) && runtime.can_use(spec, Target{90}); };
+  REQUIRE((ask() && ask()));
+
+  bool yes = false;
+  CHECK(costs_of([&] { yes = ask(); }).allocations == 0);
+  CHECK(yes);
+  CHECK_FALSE(runtime.can_use(spec, Target{80}));
+  fake_cuda_set_device(1);
+  CHECK_FALSE(runtime.can_use(spec));
+}
+
 }  // namespace
 }  // namespace kjit::testing
