@@ -8,12 +8,14 @@ while tracing and keep the result.
 
 import operator
 import threading
+from collections.abc import Callable
 from numbers import Real
 from typing import Any
 
 from . import _native
 from ._errors import UnsupportedError
 from ._host import warn_once
+from ._torch_views import adapt_written_views
 
 _registering = threading.Lock()
 _libraries: list[object] = []  # a Library takes its ops with it when it dies
@@ -44,11 +46,21 @@ def ops() -> Any:
     return _native
 
 
-def _traced_ops() -> Any:
-    import torch
+class _TracedOps:
+    def __getattr__(self, name: str) -> Callable[..., None]:
+        import torch
+        from torch._dynamo.comptime import comptime
 
+        def call(*arguments: object) -> None:
+            getattr(torch.ops.kjit, name)(*arguments)
+            comptime(adapt_written_views)
+
+        return call
+
+
+def _traced_ops() -> Any:
     register_torch_ops()
-    return torch.ops.kjit
+    return _TracedOps()
 
 
 def split_scale(scale: Any) -> tuple[Any, float | Real]:
