@@ -112,8 +112,8 @@ std::string tighten(std::string_view assignments) {
   return tight;
 }
 
-/// 64,128 is a list, but neither 4,096 nor 16,384 is likely to be one: the first has an item with a leading zero, and
-/// the digits of the second make a power of two.
+/// 64,128 and 64,512 are lists. These are not likely to be: 4,096 has an item with a leading zero, the digits of
+/// 262,144 make a power of two, and those of 12,288 a small multiple of 1024.
 void refuse_thousands(const Declaration& declaration, std::string_view word, std::span<const std::string_view> items) {
   const auto is_padded = [](std::string_view item) { return item.size() > 1 && item.starts_with('0'); };
   if (std::ranges::any_of(items.subspan(1), is_padded)) {
@@ -124,7 +124,8 @@ void refuse_thousands(const Declaration& declaration, std::string_view word, std
   if (items.size() < 2 || items.front().size() > 3 || !std::ranges::all_of(items.subspan(1), is_group)) return;
   std::string digits;
   for (const std::string_view item : items) digits += item;
-  if (std::has_single_bit(static_cast<std::uint64_t>(parse_integer(digits).value_or(0)))) {
+  const auto number = static_cast<std::uint64_t>(parse_integer(digits).value_or(0));
+  if (std::has_single_bit(number) || (number > 0 && number < 64'000 && number % 1024 == 0)) {
     reject(declaration, "{} could be one number or a list; write {} for the number, or the list in another order", word,
            digits);
   }

@@ -7,7 +7,7 @@ namespace kjit::testing {
 TEST_CASE("a number with thousands separators is refused, and a list is not") {
   const User user;
   for (const std::string value :
-       {"4,096", "1,048,576", "'4, 096'", "512,2,048", "16,384", "262,144", "4_096", "4.096"}) {
+       {"4,096", "1,048,576", "'4, 096'", "512,2,048", "16,384", "12,288", "262,144", "4_096", "4.096"}) {
     write_file(user.home() / "m", "store_cache row_bytes=" + value);
     for (const std::string& selection : {"store_cache row_bytes=" + value, std::string("--manifest m")}) {
       INFO(selection << " " << value);
