@@ -210,6 +210,7 @@ def test_heads_that_sglang_sums_across_warps_stay_with_it(driver, theirs):
     assert norm.can_use_fused_inplace_qknorm(512, torch.bfloat16)
     norm.fused_inplace_qknorm(Tensor(3, 4, 512), Tensor(3, 2, 512), Tensor(512), Tensor(512))
     assert (driver.launches, theirs[-1][0]) == ([], "qknorm")
+    assert list(kjit.sglang.status()["fused_inplace_qknorm"].handed_back) == ["head_dim is 512"]
 
 
 @pytest.mark.parametrize("name", sorted(OPS.keys() - {"fused_inplace_qknorm", "topk_transform_paged_v2"}))
@@ -266,3 +267,30 @@ def test_what_kjit_would_refuse_is_traced_as_sglangs_op():
     code = traced(lambda made: activation.silu_and_mul(made["run_activation"]["input"].float()), ["run_activation"])
     assert "torch.ops.sglang._run_activation_inplace" in code
     assert "torch.ops.kjit" not in code
+
+
+@pytest.mark.usefixtures("driver")
+def test_with_compiling_off_a_traced_miss_stays_kjits_to_raise(run_python):
+    checks = """
+    from sglang_rig import activation, clamp, kv_index, rope, sampling, topk
+    from test_sglang_calls import OPS, traced
+
+    def step(made):
+        if kvcache.can_use_store_cache(256, 256):
+            kvcache.store_cache(**made["store_cache"])
+        kv_index.store_kv_index(**made["store_kv_index"])
+        diffusion.fused_inplace_qknorm_rope(**made["fused_inplace_qknorm_rope"])
+        rope.apply_rope_inplace(**made["apply_rope_inplace"])
+        rope.apply_rope_inplace_with_kvcache(**made["apply_rope_inplace_with_kvcache"])
+        topk.topk_transform_paged(**made["topk_transform_paged"])
+        x = made["run_activation"]["input"]
+        picks = sampling.argmax(**made["argmax"]), clamp.clamp_position_cuda(**made["clamp_position_cuda"])
+        return picks, activation.silu_and_mul(x), activation.silu_and_mul(x.float())
+
+    code = traced(step, OPS)
+    ours = "store_cache store_kv_index qknorm_rope rope qknorm_rope_store topk_v2 act_and_mul argmax clamp_position"
+    assert [op for op in ours.split() if f"torch.ops.kjit.{op}." not in code] == []
+    assert code.count("torch.ops.sglang.") == 1  # for fp32, which is a refusal and no miss
+    assert (built, kjit.stats()["compiles"]) == ([], 0)
+    """
+    run_python(BROKEN + checks, KJIT_NO_COMPILE="1")

@@ -94,6 +94,30 @@ def test_a_trial_that_fails_is_not_repeated(kernels, monkeypatch):
     assert kjit.sglang.status()["rmsnorm"].handed_back == {"no NVRTC": 2}
 
 
+def test_a_refused_call_does_not_speak_for_later_ones(kernels, monkeypatch):
+    ours = kjit._ops.rmsnorm
+
+    def strict(x, weight, *args, **kwargs):
+        if weight.dtype != x.dtype:
+            raise kjit.InvalidArgumentError("weight has another dtype")
+        return ours(x, weight, *args, **kwargs)
+
+    monkeypatch.setattr(kjit._ops, "rmsnorm", strict)
+    kernels.rmsnorm(torch.ones(2, WIDTH).bfloat16(), torch.ones(WIDTH))
+    assert kernels.callers == ["sglang"]
+    assert server_of(kernels, "rmsnorm") == "kjit"
+
+
+def test_nor_does_one_that_asks_for_another_rounding(kernels):
+    def theirs(x, weight, out=None, eps=1e-6, *, cast_x_before_out_mul=False):
+        (x if out is None else out).copy_(normalize(x, weight, eps))
+
+    hook = _norms.JIT_HOOKS[0]
+    for cast in (True, False):
+        hook(theirs, torch.ones(2, WIDTH).bfloat16(), torch.ones(WIDTH).bfloat16(), cast_x_before_out_mul=cast)
+    assert (hook.served, hook.handed_back) == (1, {"cast_x_before_out_mul is set": 1})
+
+
 def test_each_width_has_its_own_trial(kernels):
     assert server_of(kernels, "rmsnorm") == "kjit"
     kernels.sums_in_halves = lambda rows: True

@@ -1,6 +1,7 @@
 """SGLang 1.0.1's functions on kjit: its names, arguments, defaults and bits.
 
-Each takes `*more, **unknown` so that an argument of a later release is declined, never dropped.
+Each takes `*more, **unknown` so that an argument of a later release is declined, never dropped. A compiled
+graph can't hand a call back, so while one is traced kjit's query is asked first.
 """
 
 import functools
@@ -16,6 +17,7 @@ from .._ops import DType, Tensor
 from . import _specs
 from ._hook import (
     OPS,
+    REFUSALS,
     Arguments,
     DeclinedError,
     Function,
@@ -23,7 +25,6 @@ from ._hook import (
     Keywords,
     build_as_sglang_would,
     decline_unknown,
-    decline_unless,
 )
 
 ACTIVATION_MODULE = f"{OPS}.activation.activation"
@@ -48,7 +49,7 @@ def store_cache(
 ) -> None:
     decline_unknown(more, unknown)
     if is_compiling():
-        decline_unless(_ops.can_use_store_cache(k.shape[-1] * k.element_size(), v.shape[-1] * v.element_size()))
+        can_use_store_cache(k.shape[-1] * k.element_size(), v.shape[-1] * v.element_size())
     _ops.store_cache(
         k, v, k_cache, v_cache, indices, row_bytes=row_bytes, v_row_bytes=v_row_bytes,
         size_limit=max(size_limit, 0), reserved_skip_index=reserved_skip_index,
@@ -60,7 +61,7 @@ def can_use_store_cache(
 ) -> bool:
     decline_unknown(more, unknown)
     if not _ops.can_use_store_cache(k_row_bytes, v_row_bytes):
-        raise _specs.declined(_specs.store_cache(k_row_bytes, v_row_bytes))
+        _specs.decline(_specs.store_cache(k_row_bytes, v_row_bytes))
     return True
 
 
@@ -82,8 +83,8 @@ def store_kv_index(
     decline_unknown(more, unknown)
     if k.dtype != k_cache.dtype:
         raise DeclinedError("the store converts to the caches' dtype")
-    if is_compiling():
-        decline_unless(_ops.can_use_store_kv_index(head_bytes))
+    if is_compiling() and not _ops.can_use_store_kv_index(head_bytes):
+        _specs.decline(_specs.store_kv_index(head_bytes))
     _ops.store_kv_index(
         k, v, k_cache, v_cache, idx_k, idx_k_cache, idx_v, idx_v_cache, indices,
         num_kv_heads=num_kv_heads, head_bytes=head_bytes,
@@ -95,7 +96,7 @@ def can_use_fused_inplace_qknorm(head_dim: int, dtype: DType, *more: object, **u
     if head_dim not in ONE_WARP_HEAD_DIMS:
         raise DeclinedError(f"head_dim is {head_dim}")
     if not _ops.can_use_qknorm(head_dim, dtype, "rms", "sglang"):
-        raise _specs.declined(_specs.qknorm(head_dim, dtype))
+        _specs.decline(_specs.qknorm(head_dim, dtype))
     return True
 
 
@@ -114,15 +115,14 @@ class QknormHook(Hook):
         super().__init__(f"{OPS}.layernorm.norm:_jit_qknorm_module", _qknorm, "fused_inplace_qknorm")
 
     def __call__(self, original: Function, /, *args: Any, **kwargs: Any) -> Any:
-        if kwargs or len(args) != 2 or args[0] not in ONE_WARP_HEAD_DIMS or not self._is_usable(*args):
-            return original(*args, **kwargs)
-        return SimpleNamespace(qknorm=functools.partial(super().__call__, functools.partial(original, *args)))
-
-    def _is_usable(self, head_dim: int, dtype: DType) -> bool:
-        if _ops.can_use_qknorm(head_dim, dtype, "rms", "sglang"):
-            return True
-        self.note_refusal(_specs.declined(_specs.qknorm(head_dim, dtype)))
-        return False
+        try:
+            can_use_fused_inplace_qknorm(*args, **kwargs)
+        except REFUSALS as refusal:
+            self.note_refusal(refusal)
+        else:
+            load = functools.partial(original, *args, **kwargs)
+            return SimpleNamespace(qknorm=functools.partial(super().__call__, load))
+        return original(*args, **kwargs)
 
     def hand_back(self, original: Function, args: Arguments, kwargs: Keywords) -> Any:
         return original().qknorm(*args, **kwargs)
@@ -131,6 +131,12 @@ class QknormHook(Hook):
 def _decline_other_width(name: str, rope_dim: int, x: Tensor) -> None:
     if rope_dim and x.shape[-1] != rope_dim:
         raise DeclinedError(f"{name} is {x.shape[-1]} wide, and rope_dim is {rope_dim}")
+
+
+def _common_dtype(q: Tensor, k: Tensor) -> DType:
+    if q.dtype != k.dtype:
+        raise DeclinedError("q and k differ in dtype")
+    return q.dtype
 
 
 def apply_rope_inplace(
@@ -146,7 +152,9 @@ def apply_rope_inplace(
     decline_unknown(more, unknown)
     _decline_other_width("cos_sin_cache", rope_dim, cos_sin_cache)
     if is_compiling():
-        decline_unless(q.dtype == k.dtype and _ops.can_use_rope(cos_sin_cache.shape[-1], is_neox, q.dtype))
+        layout = cos_sin_cache.shape[-1], is_neox, _common_dtype(q, k)
+        if not _ops.can_use_rope(*layout):
+            _specs.decline(_specs.rope(*layout))
     _ops.rope(q, k, cos_sin_cache, positions, is_neox=is_neox)
 
 
@@ -167,8 +175,9 @@ def apply_rope_inplace_with_kvcache(
     decline_unknown(more, unknown)
     _decline_other_width("cos_sin_cache", rope_dim, cos_sin_cache)
     if is_compiling():
-        layout = q.shape[-1], cos_sin_cache.shape[-1], is_neox, q.dtype, k_cache.dtype
-        decline_unless(q.dtype == k.dtype and _ops.can_use_fused_qknorm_rope_store(*layout, "none", "sglang"))
+        layout = q.shape[-1], cos_sin_cache.shape[-1], is_neox, _common_dtype(q, k), k_cache.dtype
+        if not _ops.can_use_fused_qknorm_rope_store(*layout, "none", "sglang"):
+            _specs.decline(_specs.qknorm_rope_store(*layout, "none"))
     _ops.fused_qknorm_rope_store(
         q, k, v.view_as(k), None, None, cos_sin_cache, positions, k_cache, v_cache, out_loc,
         is_neox=is_neox, norm="none", arithmetic="sglang",
@@ -190,8 +199,8 @@ def run_activation(
     decline_unknown(more, unknown)
     if expert_ids is not None:  # the other arguments only count with it
         raise DeclinedError("expert_ids is given")
-    if is_compiling():
-        decline_unless(_ops.can_use_act_and_mul(input.dtype))
+    if is_compiling() and not _ops.can_use_act_and_mul(input.dtype):
+        _specs.decline(_specs.act_and_mul(input.dtype))
     build_as_sglang_would(ACTIVATION_MODULE, "activation_module", input.dtype, fast_math=True)
     activation: Any = op_name
     if input.ndim == 2:
@@ -212,22 +221,22 @@ def argmax(
     **unknown: object,
 ) -> Tensor:
     decline_unknown(more, unknown)
-    if is_compiling():
-        decline_unless(_ops.can_use_argmax(logits.dtype))
+    if is_compiling() and not _ops.can_use_argmax(logits.dtype):
+        _specs.decline(_specs.argmax(logits.dtype))
     return _ops.argmax(logits, logits.new_empty(logits.shape[:1], dtype=index_dtype) if out is None else out)
 
 
 def clamp_position_cuda(seq_lens: Tensor, *more: object, **unknown: object) -> Tensor:
     decline_unknown(more, unknown)
-    if is_compiling():
-        decline_unless(_ops.can_use_clamp_position())
+    if is_compiling() and not _ops.can_use_clamp_position():
+        _specs.decline(_specs.CLAMP_POSITION)
     return _ops.clamp_position(seq_lens, seq_lens.new_empty(seq_lens.shape))
 
 
 def small_field_copy_available(*more: object, **unknown: object) -> bool:
     decline_unknown(more, unknown)
     if not _ops.can_use_copy_fields():
-        raise _specs.declined(_specs.COPY_FIELDS)
+        _specs.decline(_specs.COPY_FIELDS)
     return True
 
 
@@ -261,7 +270,7 @@ def fused_inplace_qknorm_rope(
         raise DeclinedError("cache_has_full_width is set")
     if is_compiling():
         layout = q.shape[-1], cos_sin_cache.shape[-1], is_neox, q.dtype, cos_sin_cache.dtype, round_norm_before_rope
-        decline_unless(can_use_fused_inplace_qknorm_rope(*layout))
+        can_use_fused_inplace_qknorm_rope(*layout)
     _ops.fused_inplace_qknorm_rope(
         q, k, q_weight, k_weight, cos_sin_cache, positions, is_neox=is_neox, eps=eps,
         head_dim=head_dim, rope_dim=rope_dim, round_norm_before_rope=round_norm_before_rope, arithmetic="sglang",
@@ -288,5 +297,5 @@ def can_use_fused_inplace_qknorm_rope(
         raise DeclinedError("SGLang's other RoPE kernels lack this layout")
     layout = head_dim, rope_dim, is_neox, dtype, cache_dtype, round_norm_before_rope
     if not _ops.can_use_fused_inplace_qknorm_rope(*layout, "sglang"):
-        raise _specs.declined(_specs.qknorm_rope(*layout))
+        _specs.decline(_specs.qknorm_rope(*layout))
     return True

@@ -36,12 +36,6 @@ def decline_unknown(more: Arguments, unknown: Keywords) -> None:
         raise DeclinedError(f"unknown argument {next(iter(unknown)) if unknown else 'by position'}")
 
 
-def decline_unless(usable: bool) -> None:
-    """For a call that is being traced. Its compiled graph can't hand anything back, so kjit is asked beforehand."""
-    if not usable:
-        raise DeclinedError("kjit has no kernel for this call")
-
-
 def other_bits_allowed() -> bool:
     value = os.environ.get("KJIT_SGLANG_FAST") or "0"
     if value not in ("0", "1"):

@@ -32,6 +32,8 @@ _JIT_MODULE = f"{OPS}.layernorm.norm"
 _TRIAL_ROUNDS = 4
 _ELEMENTS_PER_ROUND = 1 << 22
 _DECODE_ROWS = 16
+_TRIAL_EPS = 1e-5
+_CAST = "cast_x_before_out_mul"
 
 
 def _out_of_place(norm: Literal["rms", "gemma"]) -> Function:
@@ -113,7 +115,7 @@ def _have_same_bits(ours: Function, theirs: Function, given: Keywords) -> bool:
     x = given["input"]
     width = x.shape[1]
     rows = max(_ELEMENTS_PER_ROUND // max(width, 1), 1)
-    options: Keywords = {name: given[name] for name in ("eps", "cast_x_before_out_mul") if name in given}
+    options: Keywords = {"eps": _TRIAL_EPS} | ({_CAST: given[_CAST]} if _CAST in given else {})
     generator = torch.Generator(x.device).manual_seed(0)  # the global one is the sampler's
 
     def random(*shape: int) -> Tensor:
@@ -133,8 +135,9 @@ class NormHook(Hook):
 
     def __init__(self, target: str, call: Function, name: str = "") -> None:
         super().__init__(target, call, name)
-        self.verdicts: dict[tuple[int, object], str] = {}
-        """By width and dtype, why calls stay with SGLang, or ""."""
+        self._weight_at = list(inspect.signature(call).parameters).index("weight")
+        self.verdicts: dict[tuple[object, ...], str] = {}
+        """Why calls stay with SGLang, or "", by all that a trial takes from a call."""
 
     def serve(self, original: Function, args: Arguments, kwargs: Keywords) -> Any:
         if is_compiling():
@@ -143,7 +146,8 @@ class NormHook(Hook):
         # For heads, the originals have kernels that sum in another order.
         if x is None or x.ndim != 2:
             raise DeclinedError("input is not a matrix")
-        kind = x.shape[1], x.dtype
+        weight = args[self._weight_at] if len(args) > self._weight_at else kwargs.get("weight")
+        kind = x.shape[1], x.dtype, x.device, getattr(weight, "dtype", None), kwargs.get(_CAST, False)
         if kind not in self.verdicts:
             self.verdicts[kind] = "" if other_bits_allowed() else self._verdict(original, args, kwargs)
         if self.verdicts[kind]:

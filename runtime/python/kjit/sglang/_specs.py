@@ -1,6 +1,7 @@
 """The specializations behind the hooks. Asking for one by name, unlike a can-use query, tells why the answer is no."""
 
 import functools
+import operator
 from typing import NamedTuple
 
 from torch.compiler import is_compiling
@@ -56,7 +57,15 @@ def rmsnorm(dtype: DType) -> Need:
     return _need("rmsnorm", dtype=dtype)
 
 
-ARGMAX = _need("argmax", dtype="fp32")
+def argmax(dtype: DType) -> Need:
+    return _need("argmax", dtype=dtype)
+
+
+def store_kv_index(head_bytes: int) -> Need:
+    return _need("store_kv_index", head_bytes=head_bytes)
+
+
+ARGMAX = argmax("fp32")
 CLAMP_POSITION = _need("clamp_position")
 COPY_FIELDS = _need("copy_fields")
 TOPK = _need("topk_v2")
@@ -77,7 +86,26 @@ def refusal(need: Need) -> str:
 _remembered_refusal = functools.cache(refusal)
 
 
-def declined(need: Need) -> DeclinedError:
-    """What to raise when a query has said no: SGLang is then asked in its turn."""
-    reason = "" if is_compiling() else _remembered_refusal(need)
-    return DeclinedError(reason or f"kjit can't use {need.kernel}")
+def _is_miss(kernel: str, values: tuple[tuple[str, object], ...]) -> bool:
+    try:
+        refusal(Need(kernel, values))
+    except NotCachedError:
+        return True
+    return False
+
+
+vars(_is_miss)["_dynamo_marked_constant"] = True
+
+
+def decline(need: Need) -> None:
+    """For when a query has said no: SGLang is then asked in its turn, unless it was a miss under KJIT_NO_COMPILE.
+
+    That is raised. Dynamo would turn it into an error of its own, so while tracing this returns instead: kjit's op
+    goes into the graph, and raises the miss when it runs.
+    """
+    if not is_compiling():
+        raise DeclinedError(_remembered_refusal(need) or f"kjit can't use {need.kernel}")
+    # A size that Dynamo holds as a symbol is pinned to its value.
+    values = tuple((name, operator.index(v) if type(v) is int else v) for name, v in need.values)
+    if not _is_miss(need.kernel, values):
+        raise DeclinedError(f"kjit can't use {need.kernel}")

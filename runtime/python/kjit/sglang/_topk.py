@@ -8,6 +8,7 @@ from torch.compiler import is_compiling
 
 from .. import _ops
 from .._ops import Tensor
+from . import _specs
 from ._hook import (
     OPS,
     Arguments,
@@ -17,12 +18,16 @@ from ._hook import (
     Keywords,
     build_as_sglang_would,
     decline_unknown,
-    decline_unless,
 )
 
 MODULE = f"{OPS}.attention.dsv4.topk"
 
 _MAX_WIDTH = 1 << 24
+
+
+def _check_if_traced(topk: int) -> None:
+    if is_compiling() and not _ops.can_use_topk(topk):
+        _specs.decline(_specs.TOPK)
 
 
 def topk_transform_paged(
@@ -36,8 +41,7 @@ def topk_transform_paged(
     **unknown: object,
 ) -> None:
     decline_unknown(more, unknown)
-    if is_compiling():
-        decline_unless(_ops.can_use_topk(out_page_indices.shape[1]))
+    _check_if_traced(out_page_indices.shape[1])
     # SGLang's v1 takes its k at run time, which here is v2.
     _ops.topk_transform_512_v2(
         scores, seq_lens, page_tables, out_page_indices, page_size, None, out_raw_indices, trigger_at_exit=True
@@ -51,8 +55,7 @@ def plan_topk_v2(
     # Only the plans for SGLang's k-pool kernel are made in place, and that kernel trusts its plan.
     if out is not None:
         raise DeclinedError("out is given, as for the k-pool top-k")
-    if is_compiling():
-        decline_unless(_ops.can_use_topk(1))
+    _check_if_traced(1)
     build_as_sglang_would(MODULE, "_jit_topk_v2_module")
     # The thresholds mean the same, except that SGLang chooses below 0 and kjit at 0 too.
     return _ops.plan_topk_v2(seq_lens, 0 if static_threshold < 0 else max(static_threshold, 1))
@@ -72,8 +75,7 @@ def topk_transform_paged_v2(
     **unknown: object,
 ) -> None:
     decline_unknown(more, unknown)
-    if is_compiling():
-        decline_unless(_ops.can_use_topk(out_page_indices.shape[1]))
+    _check_if_traced(out_page_indices.shape[1])
     if page_tables is None:
         if out_raw_indices is not None:
             raise DeclinedError("out_raw_indices is given without page_tables")
