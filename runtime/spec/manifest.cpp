@@ -170,12 +170,20 @@ std::vector<std::string> flags_of(const Declaration& declaration) {
   return flags;
 }
 
-/// A built-in is nothing but the embedded file of its name. Anything more is spelled out, which is never wrong.
+/// As runtime/ops declares them.
+std::vector<std::string> builtin_options(std::string_view name) {
+  if (name == "rmsnorm") return {"--ftz=true"};
+  return {};
+}
+
+/// A built-in is the embedded file of its name, with its own options. Anything else is spelled out, which is never
+/// wrong.
 bool is_builtin(const Declaration& declaration) {
   const auto is_ours = [](const std::string& entry) { return entry.starts_with("kjit::kernels::"); };
   return declaration.source == text("#include <kjit/{}.cuh>\n", declaration.name) &&
          std::ranges::all_of(declaration.entries, is_ours) && declaration.defines.empty() &&
-         declaration.options.empty() && declaration.include_dirs.empty() && !declaration.arch_specific;
+         declaration.options == builtin_options(declaration.name) && declaration.include_dirs.empty() &&
+         !declaration.arch_specific;
 }
 
 /// A template's flags don't carry its defaults, so every value is stated, but for a `pdl` left to the target.
