@@ -170,20 +170,16 @@ std::vector<std::string> flags_of(const Declaration& declaration) {
   return flags;
 }
 
-/// As runtime/ops declares them.
-std::vector<std::string> builtin_options(std::string_view name) {
-  if (name == "rmsnorm") return {"--ftz=true"};
-  return {};
-}
-
-/// A built-in is the embedded file of its name, with its own options. Anything else is spelled out, which is never
-/// wrong.
+/// A built-in is an embedded file and the options that runtime/ops gives it. Anything else is spelled out, which is
+/// never wrong.
 bool is_builtin(const Declaration& declaration) {
+  const std::string& name = declaration.name;
+  const std::string file = name == "qknorm" || name == "rope" ? "qknorm_rope" : name;
+  const auto options = name == "rmsnorm" ? std::vector<std::string>{"--ftz=true"} : std::vector<std::string>();
   const auto is_ours = [](const std::string& entry) { return entry.starts_with("kjit::kernels::"); };
-  return declaration.source == text("#include <kjit/{}.cuh>\n", declaration.name) &&
+  return declaration.source == text("#include <kjit/{}.cuh>\n", file) && declaration.options == options &&
          std::ranges::all_of(declaration.entries, is_ours) && declaration.defines.empty() &&
-         declaration.options == builtin_options(declaration.name) && declaration.include_dirs.empty() &&
-         !declaration.arch_specific;
+         declaration.include_dirs.empty() && !declaration.arch_specific;
 }
 
 /// A template's flags don't carry its defaults, so every value is stated, but for a `pdl` left to the target.

@@ -65,7 +65,7 @@ def test_many_tensor_types_are_told_apart(driver):
 @pytest.mark.parametrize(("dtype", "width"), [("fp8_e4m3fnuz", 128), ("fp4x2", 128), ("complex64", 16)])
 def test_a_dtype_with_no_name_is_stored_by_its_size(driver, dtype, width):
     kjit.store_cache(**store_arguments(dtype=dtype, width=width), row_bytes=128)
-    assert driver.only_arguments(Params).k.cache_stride == 128
+    assert driver.only_arguments(Params).k.cache_layout[0] == 128  # the stride of a slot
 
 
 def changed(array, **attributes):
