@@ -73,7 +73,7 @@ void check_device_asserts(const std::string& op, std::size_t count,
     INFO("launch " << index << " printed:\n" << output);
     CHECK(status == 0);
     CHECK_THAT(output, mentions("result: CUDA_ERROR_ASSERT"));
-    CHECK_THAT(line_with("Assertion", output), mentions(op));
+    CHECK_THAT(" " + line_with("Assertion", output), mentions(" " + op + ":"));
     CHECK_THAT(output, mentions("differences: []"));
   }
 }

@@ -68,7 +68,7 @@ TEST_CASE("qknorm and rope name a bad argument, and write nothing", "[qknorm][ro
 }
 
 TEST_CASE("a position out of range trips an assert that names rope and writes nothing", "[rope][fault]") {
-  check_device_asserts(": rope:", 1, [&](std::size_t, Arena& arena) {
+  check_device_asserts("rope", 1, [&](std::size_t, Arena& arena) {
     RopeCall call({.key = {.norm = kNone}, .tokens = 1}, Arena::Memory::kPinned);
     call.arena.set_integers(call.args.positions, std::array{RopeCase().positions});
     call.arena.upload();
