@@ -45,10 +45,8 @@ __device__ inline float element_of(const Bits& bits, u32 index) {
   }
 }
 
-/// From a key in each of the first `count` places, for every lane of a warp.
-__device__ inline u64 greatest_of(const u64* keys, u32 count) {
-  return warp_max(lane_id() < count ? keys[lane_id()] : u64{0});
-}
+/// Less than every key.
+constexpr u64 kNoKey = 0;
 
 template <class T>
 __global__ void __launch_bounds__(kArgmaxBlock, 2) argmax(const __grid_constant__ ArgmaxParams p) {
@@ -62,8 +60,10 @@ __global__ void __launch_bounds__(kArgmaxBlock, 2) argmax(const __grid_constant_
   const u32 lead = min(static_cast<u32>(-reinterpret_cast<u64>(logits) % kWidestAccess / sizeof(T)), p.width);
   const u32 vectors = (p.width - lead) / kPerVector;
   const auto address = [&](u32 position) { return logits + u64{position} * sizeof(T); };
-  // A block's shared memory may be written only once that block has started.
-  if (blocks > 1) cluster_arrive_relaxed();
+  if (blocks > 1) {
+    if (threadIdx.x < blocks) shared.of_blocks[threadIdx.x] = kNoKey;
+    cluster_arrive_shared();
+  }
 
   pdl_wait();
   pdl_trigger();
@@ -94,13 +94,17 @@ __global__ void __launch_bounds__(kArgmaxBlock, 2) argmax(const __grid_constant_
   u64 key = warp_max(best.key());
   if (lane_id() == 0) shared.of_warps[warp_id()] = key;
   __syncthreads();
-  key = greatest_of(shared.of_warps, kArgmaxBlock / kWarpSize);
+  if (blocks > 1) cluster_wait();
+  if (warp_id() > 0) return;
+  key = warp_max(lane_id() < kArgmaxBlock / kWarpSize ? shared.of_warps[lane_id()] : kNoKey);
   if (blocks > 1) {
-    cluster_wait();
-    if (threadIdx.x == 0) cluster_map(&shared, 0)->of_blocks[cluster_rank()] = key;
-    cluster_sync();
-    if (thread >= kWarpSize) return;
-    key = greatest_of(shared.of_blocks, blocks);
+    // A key is its own flag, which saves a second barrier and its fence: about 0.3 µs.
+    if (lane_id() == 0) cluster_post(&cluster_map(&shared, 0)->of_blocks[cluster_rank()], key);
+    if (cluster_rank() > 0) return;
+    do {
+      key = cluster_poll(&shared.of_blocks[lane_id() & (blocks - 1)]);
+    } while (__any_sync(kAllLanes, key == kNoKey));
+    key = warp_max(key);
   }
   if (thread == 0) store_index(p.out, row, ~static_cast<u32>(key));
 }

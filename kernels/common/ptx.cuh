@@ -82,7 +82,7 @@ __device__ inline void store_global(void* address, const Bytes<kSize>& value) {
 
 /// A hint that returns nothing and never faults. It alone may come before `pdl_wait`: every write reaches L2, so a line
 /// that is brought there early can't be stale later. Where the input isn't in L2, that hides DRAM behind the previous
-/// kernel.
+/// kernel. Hints pass L1, and those for one line queue at about 1 ns a warp, so few warps should name a shared line.
 __device__ inline void prefetch_l2(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
 
 /// The sum over this lane and those before it. Every lane of the warp must call it.
@@ -157,7 +157,19 @@ __device__ inline T* cluster_map(T* own_shared, u32 rank) {
   asm("mapa.u64 %0, %1, %2;" : "=l"(mapped) : "l"(own_shared), "r"(rank));
   return mapped;
 }
+
+/// A word that one block of a cluster writes while another watches it. They order nothing else.
+__device__ inline void cluster_post(u64* shared, u64 value) {
+  asm volatile("st.relaxed.cluster.u64 [%0], %1;" ::"l"(shared), "l"(value) : "memory");
+}
+__device__ inline u64 cluster_poll(const u64* shared) {
+  u64 value;
+  asm volatile("ld.relaxed.cluster.shared.u64 %0, [%1];" : "=l"(value) : "r"(shared_address(shared)) : "memory");
+  return value;
+}
 #else
+__device__ inline void cluster_post(u64* shared, u64 value) { *shared = value; }
+__device__ inline u64 cluster_poll(const u64* shared) { return *shared; }
 __device__ inline u32 cluster_rank() { return 0; }
 __device__ inline u32 cluster_size() { return 1; }
 __device__ inline void cluster_arrive() {}

@@ -127,6 +127,11 @@ void Cluster::suspend(State state, Where where) {
   thread_->fiber->suspend();
 }
 
+void Cluster::yield() {
+  ready_.insert(ready_.begin(), thread_);
+  suspend(State::kReady, {});
+}
+
 void Cluster::abandon() {
   suspend(State::kExited, {});
   std::abort();

@@ -76,6 +76,8 @@ class Cluster {
   int meet_block(bool vote, Where where);
   void arrive();
   void wait(Where where);
+  /// Lets every other thread that is ready go first.
+  void yield();
   /// Ends the thread without returning from the kernel.
   [[noreturn]] void abandon();
 

@@ -65,6 +65,7 @@ unsigned block_rank() { return self().block->rank; }
 unsigned cluster_blocks() { return Cluster::current().grid().cluster.count(); }
 void arrive_in_cluster() { Cluster::current().arrive(); }
 void wait_for_cluster(Where where) { Cluster::current().wait(where); }
+void yield_to_cluster() { Cluster::current().yield(); }
 
 void* shared_memory() { return self().block->shared; }
 

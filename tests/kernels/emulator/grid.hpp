@@ -52,6 +52,7 @@ unsigned block_rank();
 unsigned cluster_blocks();
 void arrive_in_cluster();
 void wait_for_cluster(Where where);
+void yield_to_cluster();
 
 void* shared_memory();
 void* shared_memory_of(const void* own, unsigned rank);

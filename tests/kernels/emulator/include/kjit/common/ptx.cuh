@@ -78,6 +78,12 @@ T* cluster_map(T* own_shared, u32 rank) {
   return static_cast<T*>(emulator::shared_memory_of(own_shared, rank));
 }
 
+inline void cluster_post(u64* shared, u64 value) { *shared = value; }
+inline u64 cluster_poll(const u64* shared) {
+  emulator::yield_to_cluster();
+  return *shared;
+}
+
 namespace emulator {
 
 /// To a 16-bit IEEE format. A GPU gives one NaN for all.
