@@ -55,7 +55,7 @@ template <std::size_t Count>
 std::array<PyObject*, Count> unpack(Arguments args) {
   if (args.size() != Count) raise(PyExc_TypeError, "expected " + std::to_string(Count) + " arguments");
   std::array<PyObject*, Count> objects{};
-  std::ranges::copy(args, objects.begin());
+  if constexpr (Count > 0) std::ranges::copy(args, objects.begin());
   return objects;
 }
 

@@ -125,7 +125,8 @@ TEST_CASE("top-k and its plan take each argument under its name") {
                             .out_page_indices = make("out_page_indices", kInt32, {3, 512}),
                             .out_raw_indices = make("out_raw_indices", kInt32, {3, 512}),
                             .page_size = 64,
-                            .sorted = 0};
+                            .sorted = 0,
+                            .trigger_at_exit = 0};
   make.check([&] {
     return version == 1 ? kjit_topk_v1(host.runtime, &args, nullptr) : kjit_topk_v2(host.runtime, &args, plan, nullptr);
   });
