@@ -3,7 +3,7 @@
 // out = activation(gate) * up, where gate and up are the two halves of a row of x.
 //
 // A piece is 16 bytes of the output, or one element for views that are not aligned. Pieces are numbered flat over the
-// batch, and a thread takes `kPieces` of them, a block apart.
+// batch, and a thread takes one. Two for each thread are up to 12% slower at a few hundred tokens.
 
 #include <kjit/act_and_mul_params.h>
 
@@ -43,50 +43,37 @@ __device__ __forceinline__ Bytes<kBytes> gated(Gate gate, const Bytes<kBytes>& g
   return out;
 }
 
-template <class T, int kBytes, u32 kPieces>
-__device__ __forceinline__ void gate_pieces(const ActAndMulParams& p, Gate gate) {
-  const u32 first = blockIdx.x * kPieces * kActivationBlock + threadIdx.x;
-  const i64 up_offset = i64{p.row_pieces} * kBytes;
-  const char* sources[kPieces];
-  char* targets[kPieces];
-#pragma unroll
-  for (u32 step = 0; step < kPieces; ++step) {
-    // Spare threads repeat the last piece's loads, which saves a branch before them.
-    const u32 piece = min(first + step * kActivationBlock, p.pieces - 1);
-    const u32 row = p.per_row.quotient(piece);
-    const i64 offset = i64{piece - row * p.row_pieces} * kBytes;
-    sources[step] = p.x + row * p.x_stride + offset;
-    targets[step] = p.out + row * p.out_stride + offset;
-  }
-  if constexpr (kPieces == 1) {
-    prefetch_l2(sources[0]);
-    prefetch_l2(sources[0] + up_offset);
+template <class T, int kBytes>
+__device__ __forceinline__ void gate_piece(const ActAndMulParams& p, Gate gate) {
+  const u32 thread = blockIdx.x * kActivationBlock + threadIdx.x;
+  // Spare threads repeat the last piece's loads, which saves a branch before them.
+  const u32 piece = min(thread, p.pieces - 1);
+  const u32 row = p.per_row.quotient(piece);
+  const i64 offset = i64{piece - row * p.row_pieces} * kBytes;
+  const char* gates = p.x + row * p.x_stride + offset;
+  const char* ups = gates + i64{p.row_pieces} * kBytes;
+  char* out = p.out + row * p.out_stride + offset;
+  if (blockIdx.x < p.first_wave) {
+    prefetch_l2(gates);
+    prefetch_l2(ups);
   }
 
   pdl_wait();
   pdl_trigger();
 
-  Bytes<kBytes> gates[kPieces];
-  Bytes<kBytes> ups[kPieces];
-#pragma unroll
-  for (u32 step = 0; step < kPieces; ++step) {
-    gates[step] = load_global<kBytes>(sources[step]);
-    ups[step] = load_global<kBytes>(sources[step] + up_offset);
-  }
-#pragma unroll
-  for (u32 step = 0; step < kPieces; ++step) {
-    if (first + step * kActivationBlock < p.pieces) store_global(targets[step], gated<T>(gate, gates[step], ups[step]));
-  }
+  const Bytes<kBytes> gate_bits = load_global<kBytes>(gates);
+  const Bytes<kBytes> up_bits = load_global<kBytes>(ups);
+  if (thread < p.pieces) store_global(out, gated<T>(gate, gate_bits, up_bits));
 }
 
-template <class T, Gate kGate, u32 kPieces>
+template <class T, Gate kGate>
 __global__ void __launch_bounds__(kActivationBlock) act_and_mul(const __grid_constant__ ActAndMulParams p) {
-  gate_pieces<T, kWidestAccess, kPieces>(p, kGate);
+  gate_piece<T, kWidestAccess>(p, kGate);
 }
 
 template <class T>
 __global__ void act_and_mul_unaligned(const __grid_constant__ ActAndMulParams p) {
-  gate_pieces<T, sizeof(T), 1>(p, p.gate);
+  gate_piece<T, sizeof(T)>(p, p.gate);
 }
 
 }  // namespace kjit::kernels

@@ -6,9 +6,6 @@ namespace kjit::kernels {
 
 constexpr u32 kActivationBlock = 256;
 
-/// In a large batch a thread takes this many pieces, to have more bytes in flight.
-constexpr u32 kActivationPieces = 2;
-
 enum class Gate : u8 { kSilu, kGelu, kGeluTanh, kSglangGeluTanh };
 
 struct ActAndMulParams {
@@ -19,6 +16,7 @@ struct ActAndMulParams {
   Divisor per_row;  ///< By `row_pieces`.
   u32 row_pieces;   ///< Of the output.
   u32 pieces;       ///< Of the whole output.
+  u32 first_wave;   ///< The blocks that may start before the PDL wait ends. For others a prefetch is only a cost.
   Gate gate;
 };
 

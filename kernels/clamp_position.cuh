@@ -13,7 +13,6 @@ __global__ void clamp_position(const __grid_constant__ ClampPositionParams p) {
   const i64 sequence = i64{blockIdx.x} * kBlock + threadIdx.x;
   if (sequence >= p.count) return;
   IndexRef length(p.lengths, sequence);
-  length.prefetch();
 
   pdl_wait();
   pdl_trigger();

@@ -13,10 +13,9 @@ struct HeadCache {
 
 struct QknormRopeStoreParams {
   RopeParams rope;
-  Heads v;
   HeadCache k_cache;
   HeadCache v_cache;
-  Slots slots;
+  Slots slots;  ///< Its first index is read even where the count is 0.
   bool table_is_fp32;
 };
 

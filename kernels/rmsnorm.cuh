@@ -116,7 +116,7 @@ __global__ void __launch_bounds__(kMaxNormChains / kChains, kChains) rmsnorm(con
   };
   if constexpr (kChains == 1) {
     for_each_chunk([&](u32, u32 offset) {
-      prefetch_l2(p.weight + offset);
+      if (blockIdx.x == 0) prefetch_l2(p.weight + offset);
       prefetch_l2(row.x + offset);
       if (row.residual != nullptr) prefetch_l2(row.residual + offset);
     });

@@ -46,9 +46,13 @@ struct Slots {
 /// A row for each slot. In a paged cache the rows lie in blocks, and a row's heads may lie apart. The gaps are what
 /// that adds to the address that a plain matrix would give, so both take the same instructions and no branch.
 struct Cache {
+  /// It wraps, so that it may be worked out before the slot is checked.
+  constexpr u64 row_offset(i64 slot) const {
+    return static_cast<u64>(slot) * static_cast<u64>(stride) +
+           per_block.quotient(static_cast<u32>(slot)) * static_cast<u64>(block_gap);
+  }
   constexpr char* at(i64 slot, u32 byte) const {
-    return data + (byte + per_head.quotient(byte) * head_gap) +
-           (slot * stride + per_block.quotient(static_cast<u32>(slot)) * block_gap);
+    return data + (byte + per_head.quotient(byte) * head_gap) + static_cast<i64>(row_offset(slot));
   }
 
   char* data = nullptr;

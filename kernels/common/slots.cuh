@@ -14,21 +14,22 @@ class IndexRef {
 
   __device__ void prefetch() const { prefetch_l2(address_); }
 
-  /// In halves, so that the index type costs a predicate and not a branch, which would stall the loads that follow.
+  /// In halves, and an int32 twice. A branch on the index type would stall the loads that follow.
   __device__ void request() {
     low_ = load_global<4>(address_).words[0];
-    if (is_wide_) high_ = load_global<4>(address_ + 4).words[0];
+    high_ = load_global<4>(address_ + (is_wide_ ? 4 : 0)).words[0];
   }
 
-  __device__ i64 value() const { return is_wide_ ? static_cast<i64>(u64{high_} << 32 | low_) : static_cast<i32>(low_); }
+  __device__ i64 value() const { return static_cast<i64>(u64{static_cast<u32>(high())} << 32 | low_); }
 
   /// Within `[0, most]`.
   __device__ u32 clamped(u32 most) const {
-    const i32 high = is_wide_ ? static_cast<i32>(high_) : static_cast<i32>(low_) >> 31;
-    return min(high != 0 ? ~static_cast<u32>(high >> 31) : low_, most);
+    return min(high() != 0 ? ~static_cast<u32>(high() >> 31) : low_, most);
   }
 
  private:
+  __device__ i32 high() const { return static_cast<i32>(high_) >> (is_wide_ ? 0 : 31); }
+
   const char* address_;
   bool is_wide_;
   u32 low_ = 0;

@@ -1,6 +1,6 @@
 #pragma once
 
-// The phases of QK-norm and RoPE, for one lane of a group that takes up to `kHeads` heads of one token.
+// The phases of QK-norm and RoPE, for one lane of a group that takes a few heads of one token in turn.
 //
 // Every product and sum is written as its own intrinsic. The compiler may then contract none of them differently in one
 // kernel than in another, which keeps the fused op equal to the separate ones.
@@ -19,29 +19,30 @@ constexpr int kRopeMinBlocks = Layout::kPieces == 1 ? 8 : 4;
 /// A thread's share of the batch. Lane groups are numbered flat: a token's q heads, its k heads, then any v heads.
 template <class Layout>
 struct Task {
-  __device__ Task(const RopeParams& p, u32 v_groups) {
+  __device__ explicit Task(const RopeParams& p) {
     constexpr u32 kGroupsPerBlock = kRopeBlock / Layout::kLanes;
     const u32 flat = blockIdx.x * kGroupsPerBlock + threadIdx.x / Layout::kLanes;
-    const u32 groups_per_token = p.q.groups + p.k.groups + v_groups;
     lane = threadIdx.x % Layout::kLanes;
     token = p.per_token.quotient(flat);
-    group = flat - token * groups_per_token;
-    is_q = group < p.q.groups;
-    is_v = v_groups > 0 && group >= p.q.groups + p.k.groups;
-    group -= is_q ? 0 : is_v ? p.q.groups + p.k.groups : p.q.groups;
+    group = flat - token * p.groups;
+    role = u32{group >= p.heads[kK].first_group} + u32{group >= p.heads[kV].first_group};
     exists = token < p.tokens;
   }
 
+  /// One thread of each token.
+  __device__ bool leads() const { return exists && (lane | group) == 0; }
+
   u32 lane;
   u32 token;
-  u32 group;  ///< Within its tensor.
-  bool is_q;
-  bool is_v;
+  u32 group;  ///< Within its token.
+  u32 role;
   bool exists;  ///< The last block's spare lanes stay, to take part in the shuffles.
 };
 
-template <class T, class Layout, class Steps, int kHeads, bool kAligned>
+template <class T, class Layout, class Steps, HeadsEntry kEntry>
 class HeadGroup {
+  static constexpr bool kAligned = kEntry != HeadsEntry::kUnaligned;
+  static constexpr bool kIsBatch = kEntry == HeadsEntry::kBatch;
   static constexpr int kRun = Layout::kRun;
   static constexpr int kPieces = Layout::kPieces;
   static constexpr bool kNormalizes = Steps::kNorm != Norm::none;
@@ -51,42 +52,39 @@ class HeadGroup {
   using Place = Layout::Place;
 
  public:
-  using Head = Piece<T, kRun>[kPieces];
+  using Pieces = Piece<T, kRun>[kPieces];
 
   /// Works out addresses, which needs no PDL wait.
-  __device__ HeadGroup(const Task<Layout>& task, const Heads& heads)
-      : lane_(task.lane),
-        first_(task.group * kHeads),
-        count_(task.exists ? heads.count - first_ : 0),
-        stride_(heads.head_stride),
-        data_(heads.data + task.token * heads.token_stride + first_ * stride_) {}
+  __device__ HeadGroup(const RopeParams& p, const Task<Layout>& task) : lane_(task.lane) {
+    const Heads& heads = p.heads[task.role];
+    first_ = (task.group - heads.first_group) * (kIsBatch ? p.group_heads : 1);
+    count_ = !task.exists ? 0 : kIsBatch ? min(heads.count - first_, p.group_heads) : 1;
+    stride_ = heads.head_stride;
+    data_ = heads.data + task.token * heads.token_stride + first_ * stride_;
+    weight_data_ = heads.weight;
+  }
 
-  __device__ bool has(int head) const { return static_cast<u32>(head) < count_; }
-  __device__ u32 number(int head) const { return first_ + head; }
-  __device__ const Head& operator[](int head) const { return heads_[head]; }
+  __device__ u32 first() const { return first_; }
 
-  /// In a server a small batch finds the weight cold. A large one shares it.
-  __device__ void prefetch(const char* weight) const {
+  /// A later wave has no wait to hide its first two heads behind, and loads them at once. For the rest this keeps more
+  /// bytes in flight at no cost in registers.
+  __device__ void prefetch(const RopeParams& p, bool with_weight) const {
     const u32 offset = lane_ * kWidestAccess;
     if (offset >= Layout::kHeadDim * sizeof(T)) return;
-    if (kNormalizes && kHeads == 1) prefetch_l2(weight + offset);
-#pragma unroll
-    for (int head = 0; head < kHeads; ++head) {
-      if (has(head)) prefetch_l2(data_ + head * stride_ + offset);
+    if (kNormalizes && with_weight) prefetch_l2(weight_data_ + offset);
+    if constexpr (kIsBatch) {
+#pragma unroll 1
+      for (u32 head = blockIdx.x < p.first_wave ? 0 : 2; head < count_; ++head)
+        prefetch_l2(data_ + head * stride_ + offset);
+    } else if (count_ > 0) {
+      prefetch_l2(data_ + offset);
     }
   }
 
-  __device__ void load(const char* weight) {
-#pragma unroll
-    for (int head = 0; head < kHeads; ++head) {
-      if (!has(head)) continue;
-      load(heads_[head], data_ + head * stride_);
-      if constexpr (kLoadsTwice) {
-        const char* neighbours = data_ + head * stride_ + lane_ * kWidestAccess;
-        in_order_[head].template load<kAligned ? kWidestAccess : sizeof(T)>(neighbours, neighbours + kWidestAccess / 2);
-      }
-    }
-    if constexpr (kNormalizes) load(weight_, weight);
+  /// Of the first head, and the weight.
+  __device__ void load() {
+    if (count_ > 0) load_next(data_);
+    if constexpr (kNormalizes) load(weight_, weight_data_);
   }
 
   template <class Table>
@@ -101,32 +99,20 @@ class HeadGroup {
     }
   }
 
-  /// Normalizes and rotates the heads, or with `keep` leaves them as they are. Every lane of the warp must call it.
-  __device__ void transform(float eps, bool keep = false) {
-    // Keeps ptxas from putting the norm ahead of the loads of the angles, whose latency it is there to fill.
-    __syncwarp();
-    float scales[kHeads];
-#pragma unroll
-    for (int head = 0; head < kHeads; ++head)
-      scales[head] = kNormalizes ? rsqrtf(__fmaf_rn(squares_of(head), 1.0F / Layout::kHeadDim, eps)) : 1.0F;
-    if (keep) return;
-#pragma unroll
-    for (int head = 0; head < kHeads; ++head) {
-#pragma unroll
-      for (int piece = 0; piece < kPieces; ++piece) {
-        float values[2 * kRun];
-        normalize(heads_[head][piece], weight_[piece], scales[head], values);
-        if (Place(lane_, piece).rotates() || Layout::kPairs * 2 == Layout::kHeadDim) rotate(angles_[piece], values);
-        heads_[head][piece] = Piece<T, kRun>::rounded(values);
-      }
-    }
-  }
-
-  __device__ void store_in_place() const {
-#pragma unroll
-    for (int head = 0; head < kHeads; ++head) {
-      if (has(head)) store(heads_[head], data_ + head * stride_);
-    }
+  /// Normalizes and rotates each head, or with `keep` leaves it as it is, and calls `finish(pieces, its address)`. The
+  /// next head is on its way meanwhile. Every lane of the warp must call it.
+  template <class Finish>
+  __device__ void transform(const RopeParams& p, bool keep, const Finish& finish) {
+    const bool all_keep = kIsBatch && __all_sync(kAllLanes, keep);
+    u32 index = 0;
+#pragma unroll 1
+    do {
+      Head head = next_;
+      if (kIsBatch && index + 1 < count_) load_next(data_ + stride_);
+      if (!all_keep) transform(head, p.eps, keep);
+      if (index < count_) finish(head.pieces, data_);
+      data_ += stride_;
+    } while (kIsBatch && ++index < p.group_heads);
   }
 
   /// This lane's pieces of one head, of any element type.
@@ -139,24 +125,49 @@ class HeadGroup {
   }
 
  private:
-  __device__ void load(Head& pieces, const char* head) const {
+  struct Head {
+    Pieces pieces;
+    Piece<T, 4> in_order;
+  };
+
+  __device__ void load_next(const char* head) {
+    load(next_.pieces, head);
+    if constexpr (kLoadsTwice) {
+      const char* neighbours = head + lane_ * kWidestAccess;
+      next_.in_order.template load<kAligned ? kWidestAccess : sizeof(T)>(neighbours, neighbours + kWidestAccess / 2);
+    }
+  }
+
+  __device__ void transform(Head& head, float eps, bool keep) const {
+    const float scale = kNormalizes ? rsqrtf(__fmaf_rn(squares_of(head), 1.0F / Layout::kHeadDim, eps)) : 1.0F;
+    if (keep) return;
+#pragma unroll
+    for (int piece = 0; piece < kPieces; ++piece) {
+      float values[2 * kRun];
+      normalize(head.pieces[piece], weight_[piece], scale, values);
+      if (Place(lane_, piece).rotates() || Layout::kPairs * 2 == Layout::kHeadDim) rotate(angles_[piece], values);
+      head.pieces[piece] = Piece<T, kRun>::rounded(values);
+    }
+  }
+
+  __device__ void load(Pieces& pieces, const char* head) const {
 #pragma unroll
     for (int piece = 0; piece < kPieces; ++piece) {
       if (const Place place(lane_, piece); place.exists()) place.template load<kAligned>(pieces[piece], head);
     }
   }
 
-  __device__ float squares_of(int head) const {
+  __device__ static float squares_of(const Head& head) {
     if constexpr (kLoadsTwice) {
-      return squares_as_sglang<Steps, Layout::kLanes, false>(in_order_[head]);
+      return squares_as_sglang<Steps, Layout::kLanes, false>(head.in_order);
     } else if constexpr (Steps::kSumsAsSglang) {
-      return squares_as_sglang<Steps, Layout::kLanes, Layout::kIsInHalves>(heads_[head][0]);
+      return squares_as_sglang<Steps, Layout::kLanes, Layout::kIsInHalves>(head.pieces[0]);
     } else {
-      return squares_by_lane(heads_[head]);
+      return squares_by_lane(head.pieces);
     }
   }
 
-  __device__ static float squares_by_lane(const Head& pieces) {
+  __device__ static float squares_by_lane(const Pieces& pieces) {
     float sum = 0.0F;
 #pragma unroll
     for (int piece = 0; piece < kPieces; ++piece) {
@@ -209,9 +220,9 @@ class HeadGroup {
   u32 count_;
   i64 stride_;
   char* data_;
-  Head heads_[kHeads];
-  Piece<T, 4> in_order_[kHeads];
-  Head weight_;
+  const char* weight_data_;
+  Head next_;
+  Pieces weight_;
   float angles_[kPieces][2 * kRun] = {};
 };
 

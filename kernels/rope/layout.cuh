@@ -40,12 +40,14 @@ struct HeadLayout {
 
     template <bool kAligned, class T>
     __device__ void load(Piece<T, kRun>& piece, const char* head) const {
-      piece.template load<unit<T>(kAligned, !kIsNeox)>(head + first() * sizeof(T), head + second() * sizeof(T));
+      const char* start = head + first() * sizeof(T);
+      piece.template load<unit<T>(kAligned, !kIsNeox)>(start, start + distance() * sizeof(T));
     }
 
     template <bool kAligned, class T>
     __device__ void store(const Piece<T, kRun>& piece, char* head) const {
-      piece.template store<unit<T>(kAligned, !kIsNeox)>(head + first() * sizeof(T), head + second() * sizeof(T));
+      char* start = head + first() * sizeof(T);
+      piece.template store<unit<T>(kAligned, !kIsNeox)>(start, start + distance() * sizeof(T));
     }
 
     /// The piece's cosines, then its sines.
@@ -63,7 +65,7 @@ struct HeadLayout {
 
     __device__ bool is_split() const { return kIsNeox && (kRopeDimension == kHeadDim || rotates()); }
     __device__ u32 first() const { return index_ * (is_split() ? kRun : 2 * kRun); }
-    __device__ u32 second() const { return first() + (is_split() ? kPairs : kRun); }
+    __device__ u32 distance() const { return is_split() ? kPairs : kRun; }
 
     u32 index_;
   };

@@ -8,9 +8,11 @@ namespace kjit::kernels {
 
 constexpr int kRopeBlock = 128;
 
-/// In a large batch a lane group takes this many heads of a token, and loads the weights, cosines and sines once for
-/// them all. A small batch is latency-bound, and does best with one.
-constexpr int kBatchHeads = 2;
+enum class HeadsEntry : u8 {
+  kOneHead,  ///< For each lane group, in the fewest instructions. A small batch is bound by latency.
+  kBatch,    ///< `group_heads` of them, which share their weights and angles.
+  kUnaligned,  ///< One head, an element at a time.
+};
 
 /// How many lanes share a head: one for every 8 elements, rounded up to a power of two, within a warp.
 constexpr u32 lanes_per_head(u32 head_dim) {
@@ -24,20 +26,23 @@ struct Heads {
   char* data;
   i64 token_stride;
   i64 head_stride;
+  const char* weight;  ///< Of the norm.
   u32 count;
-  u32 groups;  ///< Lane groups that a token's heads take.
+  u32 first_group;  ///< Among a token's lane groups.
 };
 
+enum Role : u8 { kQ, kK, kV, kRoles };
+
 struct RopeParams {
-  Heads q;
-  Heads k;
-  const char* q_weight;
-  const char* k_weight;
+  Heads heads[kRoles];  // NOLINT(*-avoid-c-arrays): NVRTC has no std::array.
   const char* table;  ///< A row for each position: the cosines, then the sines.
   i64 table_stride;
   i64 table_rows;
   IndexList positions;
-  Divisor per_token;  ///< By a token's lane groups.
+  Divisor per_token;  ///< By `groups`.
+  u32 groups;  ///< The lane groups that a token's heads take.
+  u32 group_heads;  ///< The most heads that one of them takes.
+  u32 first_wave;  ///< The blocks that may start before the PDL wait ends.
   u32 tokens;
   float eps;
 };

@@ -16,18 +16,15 @@ constexpr std::array kGates{"kSilu", "kGelu", "kGeluTanh", "kSglangGeluTanh"};
 /// Pieces are numbered in 32 bits.
 constexpr std::int64_t kMaxPieces = INT32_MAX;
 
-/// Up to this many pieces for each multiprocessor, a call is one short wave, and a piece for each thread ends it
-/// soonest.
-constexpr std::int64_t kOneWavePieces = 2048;
+/// The most that a multiprocessor holds at once.
+constexpr u32 kWaveBlocks = 2048 / kernels::kActivationBlock;
 
-/// Two for each gate, for small and large batches, and then the unaligned one.
+/// One for each gate, and then the unaligned one.
 std::vector<std::string> entries() {
   std::vector<std::string> names;
-  for (const char* gate : kGates) {
-    for (const char* pieces : {"1", "kjit::kernels::kActivationPieces"}) {
-      names.push_back(text("kjit::kernels::act_and_mul<{{dtype}}, kjit::kernels::Gate::{}, {}>", gate, pieces));
-    }
-  }
+  names.reserve(kGates.size() + 1);
+  for (const char* gate : kGates)
+    names.push_back(text("kjit::kernels::act_and_mul<{{dtype}}, kjit::kernels::Gate::{}>", gate));
   names.emplace_back("kjit::kernels::act_and_mul_unaligned<{dtype}>");
   return names;
 }
@@ -64,6 +61,8 @@ void act_and_mul(Runtime& runtime, const ActAndMulArgs& args, Stream stream) {
   if (word_of(args.activation) == kUnknownWord) match.fail("activation is not one of Activation's values");
   if (word_of(args.arithmetic) == kUnknownWord) match.fail("arithmetic is not one of Arithmetic's values");
   if (args.out.empty()) return;
+  if (args.out.data == args.x.data && tokens.size > 1 && args.out.strides[0] != args.x.strides[0])
+    match.fail("out starts where x does but has other rows, expected a half of x or another tensor");
 
   Alignment alignment;
   alignment.add(args.x);
@@ -75,6 +74,7 @@ void act_and_mul(Runtime& runtime, const ActAndMulArgs& args, Stream stream) {
     match.fail(text("out has {} rows of {} elements, which is too many for one call; split the batch", tokens.size,
                     width.size));
   }
+  const Kernel kernel = runtime.kernel(act_and_mul_template()(args.x.dtype), match.device());
   const kernels::ActAndMulParams params{.x = static_cast<const char*>(args.x.data),
                                         .out = static_cast<char*>(args.out.data),
                                         .x_stride = args.x.stride_bytes(0),
@@ -82,16 +82,11 @@ void act_and_mul(Runtime& runtime, const ActAndMulArgs& args, Stream stream) {
                                         .per_row = kernels::Divisor::of(static_cast<u32>(row_pieces)),
                                         .row_pieces = static_cast<u32>(row_pieces),
                                         .pieces = static_cast<u32>(tokens.size * row_pieces),
+                                        .first_wave = kWaveBlocks * static_cast<u32>(kernel.gpu().multiprocessors),
                                         .gate = gate_of(args)};
-
-  const Kernel kernel = runtime.kernel(act_and_mul_template()(args.x.dtype), match.device());
-  const bool is_large = is_aligned && params.pieces > kOneWavePieces * kernel.gpu().multiprocessors;
-  const std::size_t entry =
-      is_aligned ? 2 * static_cast<std::size_t>(params.gate) + (is_large ? 1 : 0) : 2 * kGates.size();
-  const std::int64_t block_pieces =
-      std::int64_t{kernels::kActivationBlock} * (is_large ? kernels::kActivationPieces : 1);
-  kernel.entry(entry).launch(
-      {.grid = ceil_div(params.pieces, block_pieces), .block = kernels::kActivationBlock, .stream = stream}, params);
+  const std::int64_t blocks = ceil_div(params.pieces, kernels::kActivationBlock);
+  kernel.entry(is_aligned ? static_cast<std::size_t>(params.gate) : kGates.size())
+      .launch({.grid = blocks, .block = kernels::kActivationBlock, .stream = stream}, params);
 }
 
 Op act_and_mul_op() {

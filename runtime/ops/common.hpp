@@ -73,6 +73,11 @@ inline kernels::IndexOutput index_output(Matcher& match, const char* name, const
 /// Whether a tensor that may be left out is.
 inline bool is_absent(const Tensor& tensor) { return tensor.rank == 0 && tensor.data == nullptr; }
 
+/// For such a tensor where the other arguments call for it.
+inline void require(const Matcher& match, const char* name, const Tensor& tensor) {
+  if (is_absent(tensor)) match.fail(text("{} is missing, and the other arguments need it", name));
+}
+
 inline float checked_eps(const Matcher& match, float eps) {
   if (!std::isfinite(eps) || eps < 0) match.fail(text("eps is {}, expected a finite number that is not negative", eps));
   return eps;

@@ -3,7 +3,7 @@
 namespace kjit::ops {
 namespace {
 
-enum Entry : std::uint8_t { kOneHead, kBatch, kUnaligned };
+using kernels::HeadsEntry;
 
 constexpr std::int64_t kMaxHeadDim = 512;
 
@@ -12,7 +12,10 @@ constexpr std::int64_t kMaxHeads = INT32_MAX;
 
 /// Up to this many threads for each multiprocessor, a call is one short wave, and one head for each lane group ends it
 /// soonest. Past it, sharing the weights and angles between heads saves more than the longer chain costs.
-constexpr std::int64_t kOneHeadThreads = 1024;
+constexpr std::int64_t kWaveThreads = 1024;
+
+/// Of the heads that a lane group takes. Eight heads are 5 to 20% slower than four.
+constexpr u32 kMostDoublings = 2;
 
 /// Those of SGLang's kernels that take a head with one warp.
 bool is_sglang_head(std::int64_t head_dim) { return head_dim == 64 || head_dim == 128 || head_dim == 256; }
@@ -50,8 +53,11 @@ Rule sglang_has_head(bool (*normalizes)(const Spec&)) {
 }
 
 std::vector<std::string> head_entries(const std::string& kernel, const std::string& arguments) {
-  const std::string start = "kjit::kernels::" + kernel + "<" + arguments;
-  return {start + ", 1, true>", start + ", kjit::kernels::kBatchHeads, true>", start + ", 1, false>"};
+  std::vector<std::string> names;
+  for (const char* entry : {"kOneHead", "kBatch", "kUnaligned"}) {
+    names.push_back(text("kjit::kernels::{}<{}, kjit::kernels::HeadsEntry::{}>", kernel, arguments, entry));
+  }
+  return names;
 }
 
 std::string text_steps(std::string_view norm, std::string_view arithmetic) {
@@ -67,24 +73,30 @@ HeadsCall::HeadsCall(Matcher& match, const Tensor& q, const Tensor& k, kernels::
     : match_(&match), q_(&q), has_k_(!is_absent(k)), params_(&params) {
   match("q", q).dtype({fp16, bf16});
   Extent q_heads;
-  params.q = heads("q", q, q_heads, true);
-  if (has_k_) params.k = heads("k", k, kv_heads_, true);
+  add(kernels::kQ, "q", q, q_heads);
+  if (has_k_) add(kernels::kK, "k", k, kv_heads_);
 }
 
-kernels::Heads HeadsCall::heads(const char* name, const Tensor& tensor, Extent& count, bool is_written) {
+void HeadsCall::add(kernels::Role role, const char* name, const Tensor& tensor, Extent& count) {
   const Match matched = (*match_)(name, tensor);
   matched.shape({tokens_, count, head_dim_}).dtype_of("q", *q_).dense_last();
-  if (is_written) matched.writable();
+  if (role != kernels::kV) matched.writable();
   if (tokens_.size > kMaxHeads || count.size > kMaxHeads || tokens_.size * count.size > kMaxHeads / 3) {
     match_->fail(std::string(name) + " has more than " + std::to_string(kMaxHeads / 3) +
                  " heads in all; split the batch");
   }
   alignment_.add(tensor);
-  return {.data = static_cast<char*>(tensor.data),
-          .token_stride = tensor.stride_bytes(0),
-          .head_stride = tensor.stride_bytes(1),
-          .count = static_cast<u32>(count.size),
-          .groups = 0};
+  for (std::size_t other = 0; other < role && !tensor.empty(); ++other) {
+    const kernels::Heads& earlier = params_->heads[other];
+    if (earlier.data != tensor.data || earlier.count == 0) continue;
+    match_->fail(
+        text("{} starts where {} does, expected tensors that don't overlap", name, other == kernels::kQ ? "q" : "k"));
+  }
+  kernels::Heads& heads = params_->heads[role];
+  heads.data = static_cast<char*>(tensor.data);
+  heads.token_stride = tensor.stride_bytes(0);
+  heads.head_stride = tensor.stride_bytes(1);
+  heads.count = static_cast<u32>(count.size);
 }
 
 void HeadsCall::angles(const Tensor& table, const Tensor& positions) {
@@ -98,14 +110,15 @@ void HeadsCall::angles(const Tensor& table, const Tensor& positions) {
 
 void HeadsCall::weights(const Tensor& q_weight, const Tensor& k_weight) {
   const auto weight = [this](const char* name, const Tensor& tensor) {
-    if (is_absent(tensor)) match_->fail(text("{} is missing, expected one for the norm", name));
+    require(*match_, name, tensor);
     (*match_)(name, tensor).shape({head_dim_}).dtype_of("q", *q_).dense_last();
     alignment_.add(tensor);
     return static_cast<const char*>(tensor.data);
   };
-  params_->q_weight = weight("q_weight", q_weight);
-  // Lanes that take v load it too, so it must be there.
-  params_->k_weight = has_k_ ? weight("k_weight", k_weight) : params_->q_weight;
+  // Every lane loads a weight, so each role needs one.
+  auto& [q, k, v] = params_->heads;
+  q.weight = v.weight = weight("q_weight", q_weight);
+  k.weight = has_k_ ? weight("k_weight", k_weight) : q.weight;
 }
 
 void HeadsCall::check_dims(std::int64_t stated_head_dim, std::int64_t stated_rope_dim) const {
@@ -113,24 +126,29 @@ void HeadsCall::check_dims(std::int64_t stated_head_dim, std::int64_t stated_rop
   check_stated(*match_, "rope_dim", stated_rope_dim, "cos_sin_cache", rope_dim());
 }
 
-void HeadsCall::launch(const Kernel& kernel, std::int64_t width, std::initializer_list<kernels::Heads*> tensors,
-                       const Arg& params, Stream stream) {
+void HeadsCall::launch(const Kernel& kernel, std::int64_t width, const Arg& params, Stream stream,
+                       std::optional<std::size_t> aligned_entry) {
   const std::int64_t threads_per_head = tokens_.size * kernels::lanes_per_head(static_cast<u32>(width));
   std::int64_t heads_per_token = 0;
-  for (const kernels::Heads* tensor : tensors) heads_per_token += tensor->count;
+  for (const kernels::Heads& heads : params_->heads) heads_per_token += heads.count;
+  if (heads_per_token == 0) return;
 
-  Entry entry = threads_per_head * heads_per_token > kOneHeadThreads * kernel.gpu().multiprocessors ? kBatch : kOneHead;
-  if (alignment_.bytes() != kernels::kWidestAccess) entry = kUnaligned;
-
-  std::int64_t groups_per_token = 0;
-  for (kernels::Heads* tensor : tensors) {
-    tensor->groups = entry == kBatch ? static_cast<u32>(ceil_div(tensor->count, kernels::kBatchHeads)) : tensor->count;
-    groups_per_token += tensor->groups;
+  const std::int64_t threads = threads_per_head * heads_per_token;
+  const std::int64_t wave = kWaveThreads * kernel.gpu().multiprocessors;
+  u32 shift = 0;
+  const bool is_aligned = alignment_.bytes() == kernels::kWidestAccess;
+  while (is_aligned && shift < kMostDoublings && threads > wave << shift) ++shift;
+  params_->first_wave = static_cast<u32>(wave / kernels::kRopeBlock);
+  params_->group_heads = 1U << shift;
+  for (kernels::Heads& heads : params_->heads) {
+    heads.first_group = params_->groups;
+    params_->groups += (heads.count + params_->group_heads - 1) >> shift;
   }
-  if (groups_per_token == 0) return;
-  params_->per_token = kernels::Divisor::of(static_cast<u32>(groups_per_token));
+  params_->per_token = kernels::Divisor::of(params_->groups);
   params_->tokens = static_cast<u32>(tokens_.size);
-  const std::int64_t blocks = ceil_div(threads_per_head * groups_per_token, kernels::kRopeBlock);
+  const std::int64_t blocks = ceil_div(threads_per_head * params_->groups, kernels::kRopeBlock);
+  const HeadsEntry best = !is_aligned ? HeadsEntry::kUnaligned : shift == 0 ? HeadsEntry::kOneHead : HeadsEntry::kBatch;
+  const std::size_t entry = is_aligned && aligned_entry ? *aligned_entry : static_cast<std::size_t>(best);
   kernel.entry(entry).launch_with({.grid = blocks, .block = kernels::kRopeBlock, .stream = stream}, {&params, 1});
 }
 

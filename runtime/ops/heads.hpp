@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <initializer_list>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -30,7 +31,7 @@ Rule sglang_has_head(bool (*normalizes)(const Spec&) = nullptr);
 
 inline bool is_sglang(const Spec& spec) { return static_cast<Arithmetic>(spec["arithmetic"]) == Arithmetic::kSglang; }
 
-/// The entry points that `HeadsCall::launch` chooses from. `arguments` come before the kernel's last two.
+/// The entry points that `HeadsCall::launch` chooses from. `arguments` come before the kernel's last.
 std::vector<std::string> head_entries(const std::string& kernel, const std::string& arguments);
 std::string text_steps(std::string_view norm, std::string_view arithmetic);
 
@@ -53,7 +54,7 @@ class HeadsCall {
   void angles(const Tensor& table, const Tensor& positions);
   /// Against the sizes that the caller stated.
   void check_dims(std::int64_t stated_head_dim, std::int64_t stated_rope_dim) const;
-  kernels::Heads v_heads(const Tensor& v) { return is_absent(v) ? kernels::Heads{} : heads("v", v, kv_heads_, false); }
+  void values(const Tensor& v) { add(kernels::kV, "v", v, kv_heads_); }
 
   bool is_empty() const { return tokens_.size == 0; }
   Extent& tokens() { return tokens_; }
@@ -62,13 +63,13 @@ class HeadsCall {
   std::int64_t head_dim() const { return head_dim_.size; }
   std::int64_t rope_dim() const { return rope_dim_.size; }
 
-  /// Deals the first `width` elements of these tensors' heads out to lane groups, and launches. `params` holds the
-  /// tensors and the RopeParams.
-  void launch(const Kernel& kernel, std::int64_t width, std::initializer_list<kernels::Heads*> tensors,
-              const Arg& params, Stream stream);
+  /// Deals the first `width` elements of each head out to lane groups, and launches. `params` holds the RopeParams.
+  /// An op whose aligned entry points are not those of `head_entries` names the one to take.
+  void launch(const Kernel& kernel, std::int64_t width, const Arg& params, Stream stream,
+              std::optional<std::size_t> aligned_entry = {});
 
  private:
-  kernels::Heads heads(const char* name, const Tensor& tensor, Extent& count, bool is_written);
+  void add(kernels::Role role, const char* name, const Tensor& tensor, Extent& count);
 
   Matcher* match_;
   const Tensor* q_;

@@ -51,7 +51,7 @@ void qknorm(Runtime& runtime, const QknormArgs& args, Stream stream) {
   if (call.is_empty()) return;
 
   const Spec spec = spec_of({call.head_dim(), args.q.dtype, args.norm, args.arithmetic});
-  call.launch(runtime.kernel(spec, match.device()), call.head_dim(), {&params.q, &params.k}, params, stream);
+  call.launch(runtime.kernel(spec, match.device()), call.head_dim(), params, stream);
 }
 
 Op qknorm_op() {

@@ -24,9 +24,12 @@ void plan(const Model& model, Needs& needs) {
     const std::initializer_list<std::string_view> sources{layers.head_dim.from, layers.rope_dim.from, from,
                                                           layers.is_neox.from, layers.norms.from};
     needs.add(text("{} cache_dtype=fp32,{} round_norm_before_rope=0,1", layout, name_of(dtype)), sources);
-    // Of SGLang's models, only those for diffusion call it.
-    if (layers.cache) continue;
+    // SGLang's diffusion models call it in several ways, and of its text models only Beam does.
     const std::string both = arithmetics(layers.head_dim.value);
+    if (layers.cache) {
+      needs.add(text("{} round_norm_before_rope=1 {}", layout, both), sources);
+      continue;
+    }
     needs.add(text("{} round_norm_before_rope=0,1 {}", layout, both), sources);
     needs.add(
         text("{} cache_dtype={} round_norm_before_rope={} {}", layout, name_of(dtype), layers.is_neox.value, both),
@@ -72,7 +75,7 @@ void qknorm_rope(Runtime& runtime, const QknormRopeArgs& args, Stream stream) {
 
   const Spec spec = spec_of({call.head_dim(), call.rope_dim(), args.is_neox, args.q.dtype, args.cos_sin_cache.dtype,
                              args.round_norm_before_rope, args.arithmetic});
-  call.launch(runtime.kernel(spec, match.device()), call.head_dim(), {&params.q, &params.k}, params, stream);
+  call.launch(runtime.kernel(spec, match.device()), call.head_dim(), params, stream);
 }
 
 Op qknorm_rope_op() {

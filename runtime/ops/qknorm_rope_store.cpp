@@ -14,6 +14,14 @@ constexpr std::int64_t kMaxRowElements = std::int64_t{1} << 29U;
 
 bool is_fp8(DType dtype) { return dtype == fp8_e4m3 || dtype == fp8_e5m2; }
 
+/// The key doesn't name the table's dtype, so there is one for each. A third for small batches would gain nothing.
+std::vector<std::string> entries() {
+  const std::string start = std::string("kjit::kernels::qknorm_rope_store<{dtype}, {kv_dtype}, ") + kRopeLayout +
+                            ", kjit::kernels::Norm::{norm}, kjit::kernels::Arithmetic::{arithmetic}, ";
+  return {start + "4, kjit::kernels::HeadsEntry::kBatch>", start + "2, kjit::kernels::HeadsEntry::kBatch>",
+          start + "0, kjit::kernels::HeadsEntry::kUnaligned>"};
+}
+
 Spec spec_of(const QknormRopeStoreKey& key) {
   return qknorm_rope_store_template()(key.head_dim, key.rope_dim, key.is_neox, key.dtype,
                                       key.kv_dtype.value_or(key.dtype), word_of(key.norm), kPdlByTarget,
@@ -27,6 +35,7 @@ DType kv_dtype_of(Matcher& match, const QknormRopeStoreArgs& args) {
   if (!has_k && !has_v) return args.kv_dtype.value_or(args.q.dtype);
   const char* name = has_k ? "k_cache" : "v_cache";
   const Tensor& first = has_k ? args.k_cache : args.v_cache;
+  require(match, name, first);
   const Match cache = match(name, first);
   if (!args.kv_dtype) {
     if (first.dtype == uint8) match.fail(text("{} has dtype uint8, expected kv_dtype to say which fp8 it holds", name));
@@ -36,7 +45,10 @@ DType kv_dtype_of(Matcher& match, const QknormRopeStoreArgs& args) {
   } else {
     cache.dtype({*args.kv_dtype});
   }
-  if (has_v) match("v_cache", args.v_cache).dtype_of(name, first);
+  if (has_v) {
+    require(match, "v_cache", args.v_cache);
+    match("v_cache", args.v_cache).dtype_of(name, first);
+  }
   return args.kv_dtype.value_or(first.dtype);
 }
 
@@ -88,9 +100,7 @@ Norm parse_norm(std::string_view text) {
 const Template& qknorm_rope_store_template() {
   static const Template* const kTemplate = immortal({
       .name = "qknorm_rope_store",
-      .entries = head_entries("qknorm_rope_store",
-                              std::string("{dtype}, {kv_dtype}, ") + kRopeLayout +
-                                  ", kjit::kernels::Norm::{norm}, kjit::kernels::Arithmetic::{arithmetic}"),
+      .entries = entries(),
       .params = rope_params({dtype("kv_dtype").one_of({fp16, bf16, fp8_e4m3, fp8_e5m2}).defaults_like("dtype"),
                              choice_of<Norm>("norm"), pdl(), choice_of<Arithmetic>("arithmetic")}),
       .rules = {rope_fits_head(),
@@ -117,7 +127,8 @@ void qknorm_rope_store(Runtime& runtime, const QknormRopeStoreArgs& args, Stream
   call.angles(args.cos_sin_cache, args.positions);
   call.check_dims(args.head_dim, args.rope_dim);
   params.rope.eps = checked_eps(match, args.eps);
-  params.v = call.v_heads(args.v);
+  if (!is_absent(args.v)) call.values(args.v);
+  if (!is_absent(args.v_cache)) require(match, "v", args.v);
   params.table_is_fp32 = args.cos_sin_cache.dtype == fp32;
   if (args.norm != Norm::kNone) call.weights(args.q_weight.value_or(Tensor{}), args.k_weight.value_or(Tensor{}));
 
@@ -135,14 +146,16 @@ void qknorm_rope_store(Runtime& runtime, const QknormRopeStoreArgs& args, Stream
   };
   if (!is_absent(args.k)) params.k_cache = head_cache("k_cache", args.k_cache, "k_scale", args.k_scale);
   if (!is_absent(args.v)) params.v_cache = head_cache("v_cache", args.v_cache, "v_scale", args.v_scale);
-  if (!is_absent(args.k) || !is_absent(args.v))
+  if (!is_absent(args.k) || !is_absent(args.v)) {
+    require(match, "indices", args.indices);
     params.slots = slots_of(match, args.indices, call.tokens(), args.slots, {slots});
+  }
   if (call.is_empty()) return;
+  if (params.slots.count == 0) params.slots.indices = params.rope.positions;
 
   const Spec spec =
       spec_of({call.head_dim(), call.rope_dim(), args.is_neox, args.q.dtype, kv_dtype, args.norm, args.arithmetic});
-  call.launch(runtime.kernel(spec, match.device()), call.head_dim(), {&params.rope.q, &params.rope.k, &params.v},
-              params, stream);
+  call.launch(runtime.kernel(spec, match.device()), call.head_dim(), params, stream, params.table_is_fp32 ? 0 : 1);
 }
 
 Op qknorm_rope_store_op() {

@@ -50,7 +50,7 @@ void rope(Runtime& runtime, const RopeArgs& args, Stream stream) {
   if (call.is_empty()) return;
 
   const Spec spec = spec_of({call.rope_dim(), args.is_neox, args.q.dtype, args.cos_sin_cache.dtype});
-  call.launch(runtime.kernel(spec, match.device()), call.rope_dim(), {&params.q, &params.k}, params, stream);
+  call.launch(runtime.kernel(spec, match.device()), call.rope_dim(), params, stream);
 }
 
 Op rope_op() {

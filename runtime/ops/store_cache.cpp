@@ -68,6 +68,7 @@ Support can_use_store_cache(Runtime& runtime, std::int64_t row_bytes, std::int64
   Extent v_width;
   Alignment alignment;
   const First k(args);
+  require(match, k.cache_name, *k.cache);
   kernels::StoreCacheParams params{
       .k = row_copy(match, k.name, *k.rows, k.cache_name, *k.cache, tokens, k_width, alignment),
       .v = row_copy(match, "v", args.v, "v_cache", args.v_cache, tokens, v_width, alignment),

@@ -48,6 +48,7 @@ void store_kv_index(Runtime& runtime, const StoreKvIndexArgs& args, Stream strea
   kernels::StoreKvIndexParams params{};
   Alignment alignment;
   const First k(args);
+  require(match, k.cache_name, *k.cache);
   params.k = row_copy(match, k.name, *k.rows, k.cache_name, *k.cache, tokens, kv_width, alignment);
   match("v", args.v).dtype_of(k.name, *k.rows);
   params.v = row_copy(match, "v", args.v, "v_cache", args.v_cache, tokens, kv_width, alignment);

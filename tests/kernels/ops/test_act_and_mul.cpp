@@ -45,6 +45,7 @@ TEST_CASE("act_and_mul names a bad argument, and writes nothing", "[act_and_mul]
   auto& [x, out, activation, arithmetic] = call.args;
   CHECK(refusal(call, x.shape[1], 127) == "act_and_mul: x has width 127, expected an even one");
   CHECK(refusal(call, out.shape[1], 32) == "act_and_mul: out has shape [3, 32], expected [3, 64] to match half of x");
+  CHECK_THAT(refusal(call, out.data, x.data), mentions("act_and_mul: out starts where x does"));
   CHECK_THAT(refusal(call, x.dtype, fp32), mentions("act_and_mul: x has dtype fp32"));
   CHECK_THAT(refusal(call, out.dtype, fp16), mentions("act_and_mul: out has dtype fp16"));
   CHECK_THAT(refusal(call, out.strides[0], 0), mentions("act_and_mul: out "));

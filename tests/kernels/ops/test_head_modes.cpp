@@ -46,6 +46,16 @@ TEST_CASE("in SGLang's arithmetic the fused op equals qknorm and then rope, bit 
   CHECK((fused.heads(about.tokens) == separate.heads(about.tokens)));
 }
 
+TEST_CASE("the fused op names what is missing, and what overlaps", "[qknorm_rope_store]") {
+  RopeCall call({.key = kPlainStore});
+  CHECK_THAT(refusal(call, call.args.v, {}), mentions("qknorm_rope_store: v is missing"));
+  CHECK_THAT(refusal(call, call.args.k_cache, {}), mentions("k_cache is missing"));
+  CHECK_THAT(refusal(call, call.args.v_cache, {}), mentions("v_cache is missing"));
+  CHECK_THAT(refusal(call, call.args.indices, {}), mentions("indices is missing"));
+  CHECK_THAT(refusal(call, call.args.v, call.args.k), mentions("v starts where k does"));
+  CHECK_THAT(refusal(call, call.args.k.data, call.args.q.data), mentions("k starts where q does"));
+}
+
 TEST_CASE("every op on heads works without k", "[qknorm][rope][qknorm_rope][qknorm_rope_store][sanitizer]") {
   RopeCall call({.key = GENERATE(RopeKey{}, RopeKey{.rope_dim = 0}, RopeKey{.norm = kNone}, kPlainStore, kFp8Store)});
   call.args.k = call.args.k_cache = {};
