@@ -17,6 +17,7 @@ TEST_CASE("a model gives each op that its server may call, and no other") {
        {"", " round_norm_before_rope=true", " cache_dtype=bf16", " cache_dtype=bf16 round_norm_before_rope=true"}) {
     CHECK(texts_of(qwen).contains("qknorm_rope head_dim=64" + choices));
   }
+  CHECK(texts_of(qwen).contains("qknorm_rope head_dim=64 round_norm_before_rope=true arithmetic=sglang"));  // Beam's.
 }
 
 TEST_CASE("a stated head dim wins over the hidden size") {
