@@ -63,7 +63,7 @@ TEST_CASE("can-use says no once, with the reason, and exits with 1") {
   CHECK_THAT(refusal("row_bytes=2047"), mentions("row_bytes=2047 is not a multiple of 4"));
   CHECK_THAT(refusal("row_bytes=64 --arch 75"), mentions("sm_80 or later"));
   CHECK_THAT(refusal("row_bytes=64 pdl=true --arch 80"), mentions("pdl=true needs sm_90"));
-  CHECK_THAT(refusal("row_bytes=64 --arch 999"), mentions("sm_999") && mentions("sm_80"));
+  CHECK_THAT(refusal("row_bytes=64 --arch sm_999"), mentions("sm_999") && mentions("sm_80"));
   CHECK(user.json("can-use store_cache row_bytes=0", 1).at("supported") == false);
 
   user.remove_nvrtc();

@@ -34,7 +34,7 @@ struct OpFixture : Fixture {
     return message;
   }
 
-  alignas(16) std::array<char, 32> memory{};
+  alignas(16) std::array<char, 48> memory{};
   Runtime runtime{config};
   Stream stream = reinterpret_cast<Stream>(&memory);
 

@@ -13,7 +13,7 @@ namespace {
 struct Rope : OpFixture<Rope> {
   void call() { ops::qknorm_rope(runtime, args, stream); }
 
-  ops::QknormRopeArgs args{.q = dense(bf16, {8, 32, 128}),
+  ops::QknormRopeArgs args{.q = Tensor::dense(&memory.at(16), bf16, {8, 32, 128}),
                            .k = dense(bf16, {8, 4, 128}),
                            .q_weight = dense(bf16, {128}),
                            .k_weight = dense(bf16, {128}),
@@ -24,9 +24,9 @@ struct Rope : OpFixture<Rope> {
 struct RopeStore : OpFixture<RopeStore> {
   void call() { ops::qknorm_rope_store(runtime, args, stream); }
 
-  ops::QknormRopeStoreArgs args{.q = dense(bf16, {8, 32, 128}),
+  ops::QknormRopeStoreArgs args{.q = Tensor::dense(&memory.at(16), bf16, {8, 32, 128}),
                                 .k = dense(bf16, {8, 4, 128}),
-                                .v = dense(bf16, {8, 4, 128}),
+                                .v = Tensor::dense(&memory.at(32), bf16, {8, 4, 128}),
                                 .q_weight = dense(bf16, {128}),
                                 .k_weight = dense(bf16, {128}),
                                 .cos_sin_cache = dense(fp32, {4096, 64}),

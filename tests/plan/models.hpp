@@ -24,7 +24,12 @@ inline Texts stores(const std::string& members, const ModelOptions& options = {}
   return texts_of(plan_of(members, options), "store_cache");
 }
 
-inline Texts prologues_of(const Plan& plan) { return texts_of(plan, "qknorm_rope_store"); }
+/// Those in kjit's own arithmetic. One test covers what the SGLang plugin adds to them.
+inline Texts prologues_of(const Plan& plan) {
+  Texts texts = texts_of(plan, "qknorm_rope_store");
+  std::erase_if(texts, [](const std::string& text) { return text.ends_with("arithmetic=sglang"); });
+  return texts;
+}
 
 inline Texts prologues(const std::string& members, const ModelOptions& options = {}) {
   return prologues_of(plan_of(members, options));

@@ -20,6 +20,14 @@ TEST_CASE("a model gives each op that its server may call, and no other") {
   CHECK(texts_of(qwen).contains("qknorm_rope head_dim=64 round_norm_before_rope=true arithmetic=sglang"));  // Beam's.
 }
 
+TEST_CASE("a plan has SGLang's arithmetic for the model's norm, and for RoPE after a separate norm") {
+  CHECK(texts_of(plan_of(small("Qwen3ForCausalLM")), "qknorm_rope_store") ==
+        Texts{"qknorm_rope_store head_dim=64", "qknorm_rope_store head_dim=64 arithmetic=sglang",
+              "qknorm_rope_store head_dim=64 norm=none arithmetic=sglang"});
+  CHECK(texts_of(plan_of(llama()), "qknorm_rope_store") ==
+        Texts{"qknorm_rope_store head_dim=64 norm=none", "qknorm_rope_store head_dim=64 norm=none arithmetic=sglang"});
+}
+
 TEST_CASE("a stated head dim wins over the hidden size") {
   const std::string shape = "'hidden_size': 640, 'num_attention_heads': 8";
   CHECK(stores(shape) == row(8 * 80 * 2));
