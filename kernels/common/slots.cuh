@@ -23,9 +23,7 @@ class IndexRef {
   __device__ i64 value() const { return static_cast<i64>(u64{static_cast<u32>(high())} << 32 | low_); }
 
   /// Within `[0, most]`.
-  __device__ u32 clamped(u32 most) const {
-    return min(high() != 0 ? ~static_cast<u32>(high() >> 31) : low_, most);
-  }
+  __device__ u32 clamped(u32 most) const { return min(high() != 0 ? ~static_cast<u32>(high() >> 31) : low_, most); }
 
  private:
   __device__ i32 high() const { return static_cast<i32>(high_) >> (is_wide_ ? 0 : 31); }

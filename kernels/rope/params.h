@@ -9,8 +9,8 @@ namespace kjit::kernels {
 constexpr int kRopeBlock = 128;
 
 enum class HeadsEntry : u8 {
-  kOneHead,  ///< For each lane group, in the fewest instructions. A small batch is bound by latency.
-  kBatch,    ///< `group_heads` of them, which share their weights and angles.
+  kOneHead,    ///< For each lane group, in the fewest instructions. A small batch is bound by latency.
+  kBatch,      ///< `group_heads` of them, which share their weights and angles.
   kUnaligned,  ///< One head, an element at a time.
 };
 
@@ -35,14 +35,14 @@ enum Role : u8 { kQ, kK, kV, kRoles };
 
 struct RopeParams {
   Heads heads[kRoles];  // NOLINT(*-avoid-c-arrays): NVRTC has no std::array.
-  const char* table;  ///< A row for each position: the cosines, then the sines.
+  const char* table;    ///< A row for each position: the cosines, then the sines.
   i64 table_stride;
   i64 table_rows;
   IndexList positions;
   Divisor per_token;  ///< By `groups`.
-  u32 groups;  ///< The lane groups that a token's heads take.
-  u32 group_heads;  ///< The most heads that one of them takes.
-  u32 first_wave;  ///< The blocks that may start before the PDL wait ends.
+  u32 groups;         ///< The lane groups that a token's heads take.
+  u32 group_heads;    ///< The most heads that one of them takes.
+  u32 first_wave;     ///< The blocks that may start before the PDL wait ends.
   u32 tokens;
   float eps;
 };

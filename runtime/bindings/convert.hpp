@@ -54,13 +54,16 @@ inline const char* to_tensor(const kjit_tensor& given, Tensor& tensor) {
   tensor.device = is_on_gpu(given.device) ? given.device.device_id : kHostDevice;
   tensor.rank = static_cast<std::size_t>(given.ndim);
 
+  const std::int64_t* shape = given.shape;
+  const std::int64_t* strides = given.strides;
   std::int64_t dense_stride = 1;
-  for (std::size_t dim = tensor.rank; dim-- > 0;) {
+  for (auto dim = static_cast<std::size_t>(given.ndim); dim-- > 0;) {
+    const std::int64_t size = shape[dim];
     if (dim < Tensor::kMaxRank) {
-      tensor.shape[dim] = given.shape[dim];
-      tensor.strides[dim] = given.strides != nullptr ? given.strides[dim] : dense_stride;
+      tensor.shape[dim] = size;
+      tensor.strides[dim] = strides != nullptr ? strides[dim] : dense_stride;
     }
-    if (given.shape[dim] < 0 || __builtin_mul_overflow(dense_stride, given.shape[dim], &dense_stride)) {
+    if (size < 0 || __builtin_mul_overflow(dense_stride, size, &dense_stride)) {
       return "has a size that is negative or too large";
     }
   }

@@ -86,9 +86,9 @@ void HeadsCall::add(kernels::Role role, const char* name, const Tensor& tensor, 
                  " heads in all; split the batch");
   }
   alignment_.add(tensor);
-  for (std::size_t other = 0; other < role && !tensor.empty(); ++other) {
+  for (std::size_t other = 0; other < role; ++other) {
     const kernels::Heads& earlier = params_->heads[other];
-    if (earlier.data != tensor.data || earlier.count == 0) continue;
+    if (earlier.data != tensor.data || earlier.count == 0 || tensor.empty()) continue;
     match_->fail(
         text("{} starts where {} does, expected tensors that don't overlap", name, other == kernels::kQ ? "q" : "k"));
   }

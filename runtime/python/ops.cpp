@@ -33,7 +33,8 @@ DType to_dtype(PyObject* object) {
 /// Fills one call's struct of arguments.
 class Reader {
  public:
-  Reader(const ops::Function& function, Arguments given) : function_(&function), given_(given) {}
+  Reader(const ops::Function& function, Arguments given)
+      : function_(&function), next_(given.begin()), end_(given.end()) {}
 
   void fill(ops::Arguments& arguments) {
     try {
@@ -45,17 +46,14 @@ class Reader {
     } catch (const BadArgument& bad) {
       bad.raise_for(std::string(function_->name) + ": " + name_);
     }
-    if (!given_.empty()) raise(PyExc_TypeError, std::string(function_->name) + ": too many arguments");
+    if (next_ != end_) raise(PyExc_TypeError, std::string(function_->name) + ": too many arguments");
   }
 
   Stream stream() const { return tensors_.stream().value_or(nullptr); }
 
  private:
   /// PyTorch's dispatcher drops the last arguments where they equal their defaults. For those this gives null.
-  PyObject* next() {
-    if (given_.empty()) return nullptr;
-    return std::exchange(given_, given_.subspan(1)).front();
-  }
+  PyObject* next() { return next_ != end_ ? *next_++ : nullptr; }
 
   PyObject* next_unless_none() {
     PyObject* object = next();
@@ -133,7 +131,8 @@ class Reader {
   }
 
   const ops::Function* function_;
-  Arguments given_;
+  Arguments::iterator next_;
+  Arguments::iterator end_;
   const ops::Field* field_ = nullptr;
   const char* name_ = nullptr;
   TensorReader tensors_;

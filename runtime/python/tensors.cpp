@@ -26,9 +26,11 @@ const dlpack::ExchangeApi* usable_api(PyObject* capsule) {
   return api != nullptr && api->borrow != nullptr ? api : nullptr;
 }
 
-[[noreturn]] void fail_export() {
+[[noreturn, gnu::noinline]] void fail_export() {
   throw BadArgument{false, "is not a dense tensor in CUDA memory: " + take_exception_text()};
 }
+
+[[noreturn, gnu::noinline]] void fail_tensor(const char* problem) { throw BadArgument{false, problem}; }
 
 [[gnu::noinline]] Producer meet_producer(PyTypeObject* type) {
   auto* type_object = reinterpret_cast<PyObject*>(type);
@@ -70,10 +72,10 @@ void TensorReader::read(PyObject* object, bool written, Tensor& tensor) {
     if (!producer.is_tensor) fail_type(object, "a tensor with memory of its own");
     view = import_capsule(object, written);
   }
-  if (const char* problem = bindings::to_tensor(view, tensor)) throw BadArgument{false, problem};
+  if (const char* problem = bindings::to_tensor(view, tensor)) fail_tensor(problem);
 }
 
-void TensorReader::borrow(const dlpack::ExchangeApi& api, PyObject* object, kjit_tensor& view) {
+inline void TensorReader::borrow(const dlpack::ExchangeApi& api, PyObject* object, kjit_tensor& view) {
   if (api.borrow(object, &view) != 0) fail_export();
   if (stream_ || !bindings::is_on_gpu(view.device)) return;
   void* stream = nullptr;

@@ -129,8 +129,9 @@ def c_value(value):
         return f'"{value}"' if isinstance(value, str) else int(value)
     code = "KJIT_BFLOAT" if value.dtype == torch.bfloat16 else "KJIT_FLOAT" if value.is_floating_point() else "KJIT_INT"
     return (
-        f"&(kjit_tensor){{.data = (void*){value.data_ptr()}UL, .device = {{KJIT_DEVICE_CUDA, 0}}, .ndim = {value.ndim}, "
-        f".dtype = {{{code}, {8 * value.itemsize}, 1}}, .shape = (int64_t[]){{{', '.join(map(str, value.shape))}}}}}"
+        f"&(kjit_tensor){{.data = (void*){value.data_ptr()}UL, .device = {{KJIT_DEVICE_CUDA, 0}}, "
+        f".ndim = {value.ndim}, .dtype = {{{code}, {8 * value.itemsize}, 1}}, "
+        f".shape = (int64_t[]){{{', '.join(map(str, value.shape))}}}}}"
     )
 
 

@@ -1,7 +1,7 @@
 """The C header and entry points.
 
-Each member of a struct has 8 bytes, unless it was released with 4. So a new one never lands in an older struct's padding,
-which a program built against that struct leaves undefined.
+Each member of a struct has 8 bytes, unless it was released with 4. So a new one never lands in an older struct's
+padding, which a program built against that struct leaves undefined.
 """
 
 import sys

@@ -91,8 +91,16 @@ def _docstring(function: Function, names: dict[str, str], python_names: dict[str
     return "\n".join([summary, "", "    Args:", *notes, '    """']) if notes else summary + '"""'
 
 
+def _scale(name: str) -> str:
+    """Its two arguments. A float, which is the usual scale, costs no call."""
+    return ", ".join(
+        f"{usual} if type({name}) is float else split_scale({name})[{part}]"
+        for part, usual in enumerate(("None", name))
+    )
+
+
 def _body(function: Function, names: dict[str, str]) -> list[str]:
-    values = [f"*split_scale({a.name})" if a.type == "scale" else names[a.name] for a in _flattened(function)]
+    values = [_scale(a.name) if a.type == "scale" else names[a.name] for a in _flattened(function)]
     if function.is_query:
         return [f'return ask("{function.name}", {", ".join([*values, "arch"])})']
     call = f"ops().{function.name}({', '.join(values)})"

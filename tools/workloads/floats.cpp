@@ -80,7 +80,8 @@ std::string accept_rows(Arena& arena, const std::string& name, const Tensor& out
       const auto [least, most] = rounded(format, intervals[column]);
       if (value >= least && value <= most) continue;
       problems[static_cast<std::size_t>(number)] =
-          text("{}[{}, {}] is {}, expected {} to {}. ", name, fmt::to_string(fmt::join(row, ", ")), column, value, least, most);
+          text("{}[{}, {}] is {}, expected {} to {}. ", name, fmt::to_string(fmt::join(row, ", ")), column, value,
+               least, most);
       break;
     }
     std::copy_n(codes, width_of(output), arena.host<std::uint16_t>(output, row));
