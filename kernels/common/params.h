@@ -8,7 +8,7 @@ namespace kjit::kernels {
 
 constexpr int kWidestAccess = 16;
 
-/// Division by a number that the host knows, in two multiplications. An empty one gives 0.
+/// Division by a number that the host knows, in two multiplications. A zeroed one gives 0.
 struct Divisor {
   static constexpr Divisor of(u32 value) { return {~u64{0} / value}; }
 
@@ -18,7 +18,7 @@ struct Divisor {
     return static_cast<u32>(((reciprocal >> 32) * next + ((reciprocal & 0xFFFFFFFF) * next >> 32)) >> 32);
   }
 
-  u64 reciprocal = 0;
+  u64 reciprocal;
 };
 
 /// An int32 or int64 vector.
@@ -55,12 +55,12 @@ struct Cache {
     return data + (byte + per_head.quotient(byte) * head_gap) + static_cast<i64>(row_offset(slot));
   }
 
-  char* data = nullptr;
-  i64 stride = 0;
-  Divisor per_block{};  ///< By a block's slots.
-  i64 block_gap = 0;
-  Divisor per_head{};  ///< By a head's bytes.
-  i64 head_gap = 0;
+  char* data;
+  i64 stride;
+  Divisor per_block;  ///< By a block's slots.
+  i64 block_gap;
+  Divisor per_head;  ///< By a head's bytes.
+  i64 head_gap;
 };
 
 /// A batch of rows, and the cache that they go to.

@@ -27,7 +27,10 @@ kernels::Cache paged_cache(Matcher& match, const char* name, const Tensor& cache
   if (is_paged(cache)) return paged_cache(match, name, cache, width, alignment);
   match(name, cache).rows(kAnySize, width).writable();
   alignment.add(reinterpret_cast<std::intptr_t>(cache.data) | cache.stride_bytes(0));
-  return {.data = static_cast<char*>(cache.data), .stride = cache.stride_bytes(0)};
+  kernels::Cache rows{};
+  rows.data = static_cast<char*>(cache.data);
+  rows.stride = cache.stride_bytes(0);
+  return rows;
 }
 
 /// Checks the slots, and their bound against the slot counts of the caches that they address. There may be fewer of

@@ -54,8 +54,8 @@ struct Model {
   };
 
   std::vector<Layers> attention{};
-  Sourced<DType> dtype{};     ///< Of the activations.
-  Sourced<bool> generates{};  ///< Whether it samples tokens, as embedding and diffusion models don't.
+  Sourced<DType> dtype{bf16, {}};  ///< Of the activations.
+  Sourced<bool> generates{};       ///< Whether it samples tokens, as embedding and diffusion models don't.
   std::optional<Index> index{};
   std::optional<Count> topk{};
 };
