@@ -91,6 +91,7 @@ void print_text(const ops::Op& op) {
   for (const ops::Function& function : op.functions) {
     if (function.run == nullptr || !op.is_public) continue;
     std::vector<std::string_view> names;
+    names.reserve(function.fields.size());
     for (const ops::Field& field : function.fields) names.emplace_back(field.name);
     fmt::print("  call: {}({})\n", function.name, fmt::join(names, ", "));
   }

@@ -17,7 +17,7 @@ HostCost store_cache_host_cost() {
   const auto copy = [](const Tensor& rows, const Tensor& cache) {
     return kernels::RowCopy{static_cast<const char*>(rows.data),
                             rows.stride_bytes(0),
-                            {static_cast<char*>(cache.data), cache.stride_bytes(0)}};
+                            {static_cast<char*>(cache.data), cache.stride_bytes(0), {}, 0, {}, 0}};
   };
   kernels::StoreCacheParams params{
       .k = copy(args.k, args.k_cache),

@@ -168,7 +168,7 @@ ops::QknormRopeArgs RopeCall::in_place_args() const {
 }
 
 void RopeCall::call(Runtime& runtime) const {
-  const Stream stream = rig().stream;
+  Stream stream = rig().stream;
   if (case_.key.kv_dtype) return ops::qknorm_rope_store(runtime, args, stream);
   const ops::QknormRopeArgs both = in_place_args();
   if (case_.key.rope_dim == 0)

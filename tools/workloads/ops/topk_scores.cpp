@@ -21,7 +21,7 @@ float from_bits(std::uint32_t bits) { return std::bit_cast<float>(bits); }
 float any_nan(Draw& d) { return from_bits(d.below(2) << 31U | (0x7F800001U + d.below(0x7FFFFF))); }
 float one_of(Draw& d, std::initializer_list<float> values) { return std::data(values)[d.below(std::ssize(values))]; }
 
-const auto kDistributions = std::to_array<Distribution>({
+constexpr auto kDistributions = std::to_array<Distribution>({
     {"normal", [](Draw& d) { return d.normal(); }},
     {"uniform", [](Draw& d) { return d.uniform(); }},
     {"few values", [](Draw& d) { return real(d.below(7)); }},
