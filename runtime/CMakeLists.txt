@@ -23,7 +23,7 @@ endif()
 # GCC 13 sees an overrun that isn't one in the part of spdlog that we never call.
 set_source_files_properties(base/log.cpp PROPERTIES COMPILE_OPTIONS "-Wno-array-bounds;$<$<CXX_COMPILER_ID:GNU>:-Wno-stringop-overflow>")
 target_link_libraries(kjit_core
-  PUBLIC kjit_options fmt::fmt-header-only CudaHeaders::headers Threads::Threads ${CMAKE_DL_LIBS}
+  PUBLIC kjit_options kjit_fmt CudaHeaders::headers Threads::Threads ${CMAKE_DL_LIBS}
   PRIVATE kjit_spdlog xxHash::headers nlohmann_json::nlohmann_json)
 
 add_executable(kjit_worker worker/main.cpp)

@@ -69,6 +69,20 @@ struct KJIT_API Config {
   /// throws kCancelled.
   std::function<bool()> cancelled{};
 
+  /// KJIT_LINE_INFO: builds every kernel with line tables, which name source files that a profiler can open.
+  bool line_info = false;
+  /// KJIT_PCH_MAX_SIZE: the cap on the precompiled headers that the process keeps, in bytes. 0 turns them off.
+  std::uint64_t pch_max_size = std::uint64_t{1} << 30U;
+
+  /// KJIT_REMOTE_CACHE: a Redis or Valkey server, as redis://[[user]:password@]host[:port][/db], or rediss:// for TLS.
+  std::string remote_cache{};
+  /// KJIT_REMOTE_TIMEOUT: the longest that the server may delay a build.
+  std::chrono::milliseconds remote_timeout = std::chrono::seconds(1);
+  /// KJIT_REMOTE_KEY_FILE: a secret that signs what is uploaded. What it has not signed is then refused.
+  Path remote_key_file{};
+  /// KJIT_REMOTE_READ_ONLY: write nothing to the server.
+  bool remote_read_only = false;
+
   /// The defaults, overridden by the variables that are set and not empty. Throws for a malformed one.
   static Config from_environment();
   /// The same with another source of variables, which gives an empty string for one that is not set.

@@ -21,6 +21,11 @@ struct Stats {
   std::chrono::nanoseconds disk_time{};     ///< Hashing sources, and reading and writing the cache.
   std::chrono::nanoseconds compile_time{};  ///< Summed over threads.
   std::chrono::nanoseconds load_time{};     ///< In the driver, loading modules.
+
+  std::uint64_t remote_hits = 0;
+  std::uint64_t remote_uploads = 0;
+  std::uint64_t remote_errors = 0;         ///< Requests that failed or timed out, and entries that were refused.
+  std::chrono::nanoseconds remote_time{};  ///< Waiting for the server, and for other hosts' compiles.
 };
 
 enum class PrewarmStatus : std::uint8_t { kCompiled, kCached, kFailed };
@@ -70,7 +75,7 @@ enum class Health : std::uint8_t { kOk, kWarning, kError };
 
 /// One line of `kjit doctor`.
 struct Finding {
-  std::string subject;  ///< "driver", "gpu", "nvrtc", "worker" or "cache".
+  std::string subject;  ///< "driver", "gpu", "nvrtc", "worker", "cache" or "remote".
   Health health = Health::kOk;
   std::string detail{};
   std::string fix{};

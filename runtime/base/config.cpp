@@ -115,6 +115,12 @@ Config Config::from_variables(const std::function<std::string(const char* name)>
   config.driver_library = path("KJIT_DRIVER_LIBRARY");
   config.cuda_path = paths("KJIT_CUDA_PATH");
   config.kernel_path = paths("KJIT_KERNEL_PATH");
+  fill(config.line_info, "KJIT_LINE_INFO", parse_boolean, kSwitch);
+  fill(config.pch_max_size, "KJIT_PCH_MAX_SIZE", parse_bytes, kSize);
+  config.remote_cache = std::string(trim(lookup("KJIT_REMOTE_CACHE")));
+  fill(config.remote_timeout, "KJIT_REMOTE_TIMEOUT", parse_seconds, kSeconds);
+  config.remote_key_file = path("KJIT_REMOTE_KEY_FILE");
+  fill(config.remote_read_only, "KJIT_REMOTE_READ_ONLY", parse_boolean, kSwitch);
   fill(config.pdl, "KJIT_PDL", parse_boolean, kSwitch);
   fill(config.clusters, "KJIT_CLUSTERS", parse_boolean, kSwitch);
   fill(config.log_level, "KJIT_LOG", parse_level, "trace, debug, info, warn, error, critical or off");

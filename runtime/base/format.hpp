@@ -12,15 +12,11 @@
 /// A path prints for a message: bare, and with a ? for each control character. To build a path, use `native()`.
 template <>
 struct fmt::formatter<std::filesystem::path> : fmt::formatter<fmt::string_view> {
-  template <class Context>
-  auto format(const std::filesystem::path& path, Context& context) const {
-    return fmt::formatter<fmt::string_view>::format(kjit::printable(path.native()), context);
-  }
+  format_context::iterator format(const std::filesystem::path& path, format_context& context) const;
 };
 
 namespace kjit {
 
-/// Out of line, so that header-only fmt is compiled once and not in every file.
 std::string format_packed(fmt::string_view pattern, fmt::format_args args);
 
 template <class... Args>

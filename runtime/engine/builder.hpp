@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -17,6 +18,7 @@
 namespace kjit {
 
 class Permit;
+class RemoteCache;
 
 struct Build {
   Entry entry;
@@ -45,8 +47,8 @@ inline bool driver_loads(int driver_version, CompilerVersion compiler) {
   return driver_version / 1000 >= compiler.major;
 }
 
-/// Gets a cubin from the disk cache, or else from the compiler. It remembers no builds, which the Engine does, but it
-/// does remember which sources a compiler failed on.
+/// Gets a cubin from the disk cache, the remote one, or else the compiler. It remembers no builds, which the Engine
+/// does, but it does remember which sources a compiler failed on.
 class Builder {
  public:
   /// What was found on this host. It is looked for on first need, and again after a failure.
@@ -67,6 +69,8 @@ class Builder {
   const Tools& tools();
   WorkerProgram worker();
   const DiskCache& cache() const { return cache_; }
+  /// Null unless a server is named.
+  RemoteCache* remote() const { return remote_.get(); }
 
  private:
   struct Job;
@@ -75,6 +79,7 @@ class Builder {
   Build build_with(const Tools& found, const Spec& spec, Target target, Request request);
   std::optional<Build> find_cached(Job& job);
   std::optional<Entry> find_entry(Job& job);
+  std::optional<Entry> fetch_entry(const Job& job);
   [[noreturn]] void fail_uncached(const Job& job) const;
   Build compile_and_save(const Job& job, Refusal& refusal, Permit& permit);
   Compiled run_compiler(const Tools& found, const Recipe& recipe, const std::string& what, bool with_ptx);
@@ -85,6 +90,7 @@ class Builder {
   Driver* driver_;
   Toolkit toolkit_;
   DiskCache cache_;
+  std::shared_ptr<RemoteCache> remote_;
   Latest<Tools> tools_;
   std::atomic<int> tool_finder_{0};
   Once<Path> worker_;

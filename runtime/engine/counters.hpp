@@ -19,11 +19,24 @@ struct Counters {
   Counter disk_nanoseconds{0};
   Counter compile_nanoseconds{0};
   Counter load_nanoseconds{0};
+  Counter remote_hits{0};
+  Counter remote_uploads{0};
+  Counter remote_errors{0};
+  Counter remote_nanoseconds{0};
 
   Stats snapshot() const {
     const auto time = [](const Counter& counter) { return std::chrono::nanoseconds(counter.load()); };
-    return {memory_entries,        disk_hits, compiles, failures, time(disk_nanoseconds), time(compile_nanoseconds),
-            time(load_nanoseconds)};
+    return {.memory_entries = memory_entries,
+            .disk_hits = disk_hits,
+            .compiles = compiles,
+            .failures = failures,
+            .disk_time = time(disk_nanoseconds),
+            .compile_time = time(compile_nanoseconds),
+            .load_time = time(load_nanoseconds),
+            .remote_hits = remote_hits,
+            .remote_uploads = remote_uploads,
+            .remote_errors = remote_errors,
+            .remote_time = time(remote_nanoseconds)};
   }
 };
 

@@ -17,9 +17,17 @@ if(kjit_uses_cuda_wheels)
   file(CREATE_LINK ${kjit_cuda_wheels} ${PROJECT_BINARY_DIR}/lib/kjit/cuda SYMBOLIC)
 endif()
 
+# fmt's functions are compiled once, in runtime/base/format.cpp, and not in every file. That takes a list of its
+# internal templates, which each major release changes.
+add_library(kjit_fmt INTERFACE)
+target_include_directories(kjit_fmt SYSTEM INTERFACE $<TARGET_PROPERTY:fmt::fmt-header-only,INTERFACE_INCLUDE_DIRECTORIES>)
+if(fmt_VERSION VERSION_GREATER_EQUAL 10)
+  target_link_libraries(kjit_fmt INTERFACE fmt::fmt-header-only)
+endif()
+
 # spdlog's own header-only target would link the shared fmt.
 get_target_property(kjit_spdlog_includes spdlog::spdlog INTERFACE_INCLUDE_DIRECTORIES)
 add_library(kjit_spdlog INTERFACE)
 target_include_directories(kjit_spdlog SYSTEM INTERFACE ${kjit_spdlog_includes})
 target_compile_definitions(kjit_spdlog INTERFACE SPDLOG_FMT_EXTERNAL)
-target_link_libraries(kjit_spdlog INTERFACE fmt::fmt-header-only)
+target_link_libraries(kjit_spdlog INTERFACE kjit_fmt)
