@@ -53,11 +53,27 @@ struct Model {
     Sourced<DType> dtype;
   };
 
+  struct Experts {
+    Count count;
+    std::optional<Count> per_token;
+  };
+
+  /// The two parts of a row of latent attention's cache.
+  struct Latent {
+    Count rank;
+    Count rope_dim;
+    Sourced<DType> dtype;
+  };
+
   std::vector<Layers> attention{};
   Sourced<DType> dtype{bf16, {}};  ///< Of the activations.
   Sourced<bool> generates{};       ///< Whether it samples tokens, as embedding and diffusion models don't.
   std::optional<Index> index{};
   std::optional<Count> topk{};
+  Sourced<bool> shares_index{};  ///< Whether layers select again among another layer's picks, from bf16 scores.
+  std::optional<Experts> experts{};
+  std::optional<Latent> latent{};
+  std::optional<Count> fp8_group{};  ///< The activations that share a scale, in a block-FP8 checkpoint.
 };
 
 /// Where an op lists the specs of its kernel that a server can ask for. Where the server chooses, as between a fused op

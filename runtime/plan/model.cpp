@@ -55,6 +55,9 @@ ops::Model describe(const ModelConfig& config, const Sourced<DType>& dtype, cons
   model.dtype = dtype;
   model.generates = config.generates();
   model.topk = config.topk();
+  if (model.topk) model.shares_index = shares_index(config);
+  model.experts = experts_of(config);
+  model.fp8_group = fp8_group_of(config);
   switch (config.attention().value) {
     case Attention::kPaged:
     case Attention::kSparse:
@@ -62,6 +65,7 @@ ops::Model describe(const ModelConfig& config, const Sourced<DType>& dtype, cons
       break;
     case Attention::kLatent:
       model.attention = latent_layers_of(config);
+      model.latent = latent_of(config, kv_dtype);
       break;
     case Attention::kUncached:
       model.attention = layers_of(config, head_dim_of(config));

@@ -94,6 +94,13 @@ std::vector<ops::Layers> latent_layers_of(const ModelConfig& config);
 /// The few vision encoders that share the text model's kernels.
 std::vector<ops::Layers> vision_layers_of(const ModelConfig& config);
 
+// layers.cpp
+
+std::optional<ops::Model::Experts> experts_of(const ModelConfig& config);
+std::optional<ops::Model::Latent> latent_of(const ModelConfig& config, const Sourced<DType>& kv_dtype);
+std::optional<Count> fp8_group_of(const ModelConfig& config);
+Sourced<bool> shares_index(const ModelConfig& config);
+
 // doubts.cpp
 
 /// A sentence for each thing in the config that may call for a kernel and that the plan doesn't account for.
