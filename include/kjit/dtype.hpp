@@ -24,6 +24,8 @@ enum class DType : std::uint8_t {
   kBf16 = 0x42,
   kFp8E4m3 = 0x51,
   kFp8E5m2 = 0x61,
+  kFp4E2m1x2 = 0x71,  ///< Two values in a byte, the first in its low half. Shapes count bytes.
+  kFp8E8m0 = 0x81,    ///< A power of two: the scale of a microscaling block.
 };
 
 // The common dtypes, spelled as on the command line.
@@ -36,6 +38,8 @@ inline constexpr DType fp32 = DType::kFp32;
 inline constexpr DType bf16 = DType::kBf16;
 inline constexpr DType fp8_e4m3 = DType::kFp8E4m3;
 inline constexpr DType fp8_e5m2 = DType::kFp8E5m2;
+inline constexpr DType fp8_e8m0 = DType::kFp8E8m0;
+inline constexpr DType fp4_e2m1x2 = DType::kFp4E2m1x2;
 // NOLINTEND(readability-identifier-naming)
 
 constexpr int size_of(DType dtype) { return static_cast<int>(static_cast<unsigned>(dtype) & 0xFU); }

@@ -56,7 +56,9 @@ enum {
   KJIT_BFLOAT = 4,
   KJIT_BOOL = 6,
   KJIT_FLOAT8_E4M3FN = 10,
-  KJIT_FLOAT8_E5M2 = 12
+  KJIT_FLOAT8_E5M2 = 12,
+  KJIT_FLOAT8_E8M0FNU = 14,
+  KJIT_FLOAT4_E2M1FN = 17 /* With 4 bits and 2 lanes. Only typed ops tell these last two from uint8. */
 };
 
 typedef struct kjit_device {
@@ -137,7 +139,8 @@ typedef enum kjit_param_kind {
   KJIT_PARAM_BOOLEAN = 1,
   KJIT_PARAM_DTYPE = 2,
   KJIT_PARAM_CHOICE = 3,
-  KJIT_PARAM_PDL = 4 /* The parameter "pdl", on by default from sm_90. It takes no other field. */
+  KJIT_PARAM_PDL = 4, /* The parameter "pdl", on by default from sm_90. It takes no other field. */
+  KJIT_PARAM_FLOAT = 5
 } kjit_param_kind;
 
 /* Values are written as on the command line: "128", "true", "bf16". */
@@ -145,14 +148,15 @@ typedef struct kjit_param {
   size_t struct_size;
   const char* name;
   int32_t kind;
-  const char* const* one_of; /* The allowed values, then a null. A choice must have them. */
+  const char* const* one_of; /* The allowed values, then a null. A choice must have them: names, types or LABEL=TYPE. */
   const char* default_value;
   int64_t multiple_of;
   int64_t least; /* An integer's range, unless both are 0. */
   int64_t most;
+  const char* const* tunable; /* The candidates that tuning chooses among, then a null. */
 } kjit_param;
 
-/* Each list ends with a null, and may itself be null. `{name}` in an entry or a define is that parameter's value. */
+/* Each list ends with a null, and may itself be null. `{name}` in an entry, define or option is a parameter's value. */
 typedef struct kjit_declaration {
   size_t struct_size;
   const char* name;
@@ -163,8 +167,12 @@ typedef struct kjit_declaration {
   const char* const* defines;
   const char* const* include_dirs;
   const char* const* options;
-  int32_t min_arch;      /* Such as 90 for sm_90. */
-  int32_t arch_specific; /* Compile for sm_90a rather than sm_90, and likewise for later chips. */
+  int32_t min_arch;         /* Such as 90 for sm_90. */
+  int32_t arch_specific;    /* Compile for sm_90a rather than sm_90, and likewise for later chips. */
+  const char* const* rules; /* Each "CONDITION" or "CONDITION: SENTENCE", such as "{rope_dim} <= {head_dim}". */
+  const char* dtypes;       /* "prelude" or "toolkit": whose types the small floats are. Null goes by the includes. */
+  const char* const* tuned_by; /* The sizes of a call that choose among the tunable parameters' candidates. */
+  int64_t family_specific;     /* Compile for sm_100f rather than sm_100, and likewise for later families. */
 } kjit_declaration;
 
 /* The template lives as long as the runtime. */

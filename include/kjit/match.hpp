@@ -73,7 +73,7 @@ class KJIT_API Match {
   const Match& writable() const {
     const Tensor& t = *tensor_;
     std::int64_t span = 1;
-#pragma GCC unroll 4
+#pragma GCC unroll 5
     for (std::size_t dim = Tensor::kMaxRank; dim-- > 0;) {
       if (dim >= t.rank || t.shape[dim] <= 1) continue;
       if (t.strides[dim] < span) return writable_in_any_order();

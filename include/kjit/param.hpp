@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <concepts>
 #include <cstdint>
 #include <initializer_list>
@@ -16,12 +17,16 @@
 
 namespace kjit {
 
-enum class ParamKind : std::uint8_t { kInteger, kBoolean, kDType, kChoice };
+enum class ParamKind : std::uint8_t { kInteger, kBoolean, kDType, kChoice, kFloat };
 
 /// One argument of a specialization. It converts from each kind's C++ type, and borrows a choice's word.
 struct Value {
   template <std::integral T>
   constexpr Value(T integer) : kind(ParamKind::kInteger), number(static_cast<std::int64_t>(integer)) {}
+  /// Rounded to a float, and held as the bits of the equal double.
+  template <std::floating_point T>
+  constexpr Value(T real)
+      : kind(ParamKind::kFloat), number(std::bit_cast<std::int64_t>(static_cast<double>(static_cast<float>(real)))) {}
   constexpr Value(bool flag) : kind(ParamKind::kBoolean), number(flag ? 1 : 0) {}
   constexpr Value(DType dtype) : kind(ParamKind::kDType), number(static_cast<std::int64_t>(dtype)) {}
   constexpr Value(std::string_view choice) : kind(ParamKind::kChoice), word(choice) {}
@@ -42,7 +47,8 @@ class KJIT_API Param {
 
   Param(std::string name, ParamKind kind, std::vector<std::string> words = {});
 
-  /// Reads "width:integer", "causal:boolean", "dtype:dtype", "norm:choice:rms,none" or "pdl".
+  /// Reads "width:integer", "eps:float", "causal:boolean", "dtype:dtype", "norm:choice:rms,none" or "pdl". A tunable
+  /// parameter's candidates follow an @: "block:integer@128,256".
   static Param declared(std::string_view text);
   /// The same the other way. It leaves out the limits and the default, which are no part of a key.
   std::string declaration() const;
@@ -54,12 +60,19 @@ class KJIT_API Param {
   Param defaults_to(Value value) const;
   /// Defaults to the value of an earlier parameter.
   Param defaults_like(std::string other) const;
+  /// `one_of`, with the choice left to tuning. Unless it is given a default, that is the first candidate.
+  Param tunable(std::initializer_list<Value> candidates) const;
+  Param tunable(std::span<const Value> candidates) const;
 
   const std::string& name() const { return name_; }
   ParamKind kind() const { return kind_; }
   std::optional<std::int64_t> default_value() const { return default_; }
   /// The parameter named by `defaults_like`, or empty.
   const std::string& default_param() const { return default_param_; }
+  /// As `encode` gives them. Empty unless it is tunable.
+  std::span<const std::int64_t> candidates() const { return tunable_ ? values_ : std::span<const std::int64_t>(); }
+  /// The C++ that a choice's value stands for.
+  const std::string& spelling(std::int64_t value) const { return spellings_.at(static_cast<std::size_t>(value)); }
 
   /// The allowed values in words: "a multiple of 8 from 8 to 512".
   std::string allowed() const;
@@ -79,6 +92,7 @@ class KJIT_API Param {
 
   std::string name_;
   ParamKind kind_;
+  bool tunable_ = false;
   std::vector<std::string> words_;
   std::int64_t least_ = std::numeric_limits<std::int64_t>::min();
   std::int64_t most_ = std::numeric_limits<std::int64_t>::max();
@@ -86,12 +100,16 @@ class KJIT_API Param {
   std::vector<std::int64_t> values_;
   std::optional<std::int64_t> default_;
   std::string default_param_;
+  std::vector<std::string> spellings_;
 };
 
 KJIT_API Param integer(std::string name);
+/// A finite `float`.
+KJIT_API Param floating(std::string name);
 KJIT_API Param boolean(std::string name);
 KJIT_API Param dtype(std::string name);
-/// One of a few identifiers, which is pasted into the source as it is.
+/// One of a few names or types, which is pasted into the source: "kSum", "Mode::kSum", "Shape<64, 32>". Where values
+/// are written as text, the last goes by "Shape_64_32", or by the label that it is given: "small=Shape<64, 32>".
 KJIT_API Param choice(std::string name, std::vector<std::string> words);
 
 /// The parameter "pdl": programmatic dependent launch, on by default from sm_90. A kernel that declares it may start

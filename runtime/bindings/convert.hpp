@@ -38,6 +38,12 @@ inline std::optional<DType> to_dtype(kjit_dtype dtype) {
   }
 }
 
+/// The built-in ops take the microscaling dtypes as bytes, and so does `to_dtype`. A typed op tells them apart.
+inline DType exact_dtype(kjit_dtype given, DType dtype) {
+  if (dtype != DType::kUint8) return dtype;
+  return given.code == KJIT_FLOAT8_E8M0FNU ? fp8_e8m0 : given.code == KJIT_FLOAT4_E2M1FN ? fp4_e2m1x2 : dtype;
+}
+
 inline bool is_on_gpu(kjit_device device) {
   return device.device_type == KJIT_DEVICE_CUDA || device.device_type == KJIT_DEVICE_CUDA_MANAGED;
 }
@@ -78,6 +84,7 @@ struct ParamDescription {
   std::optional<std::string> default_value{};
   std::optional<std::int64_t> multiple_of{};
   std::optional<std::pair<std::int64_t, std::int64_t>> range{};
+  std::vector<std::string> tunable{};
 };
 
 inline Value parse_value(const Param& param, const std::string& text) {
@@ -90,16 +97,20 @@ inline Value parse_value(const Param& param, const std::string& text) {
 inline Param to_param(const ParamDescription& given) {
   static_assert(static_cast<int>(ParamKind::kChoice) == KJIT_PARAM_CHOICE);
   if (given.kind == KJIT_PARAM_PDL) return pdl();
-  if (given.kind < KJIT_PARAM_INTEGER || given.kind > KJIT_PARAM_CHOICE) {
+  if (given.kind < KJIT_PARAM_INTEGER || given.kind > KJIT_PARAM_FLOAT) {
     throw Error(ErrorKind::kInvalidArgument,
                 "parameter " + given.name + ": unknown kind " + std::to_string(given.kind));
   }
-  Param param = given.kind == KJIT_PARAM_CHOICE ? choice(given.name, given.one_of)
-                                                : Param(given.name, static_cast<ParamKind>(given.kind));
-  std::vector<Value> values;
-  values.reserve(given.one_of.size());
-  for (const std::string& text : given.one_of) values.push_back(parse_value(param, text));
-  if (!values.empty()) param = param.one_of(values);
+  const ParamKind kind = given.kind == KJIT_PARAM_FLOAT ? ParamKind::kFloat : static_cast<ParamKind>(given.kind);
+  Param param = kind == ParamKind::kChoice ? choice(given.name, given.one_of) : Param(given.name, kind);
+  const auto parse_all = [&](const std::vector<std::string>& texts) {
+    std::vector<Value> values;
+    values.reserve(texts.size());
+    for (const std::string& text : texts) values.push_back(parse_value(param, text));
+    return values;
+  };
+  if (!given.one_of.empty() && kind != ParamKind::kChoice) param = param.one_of(parse_all(given.one_of));
+  if (!given.tunable.empty()) param = param.tunable(parse_all(given.tunable));
   if (given.multiple_of) param = param.multiple_of(*given.multiple_of);
   if (given.range) param = param.range(given.range->first, given.range->second);
   if (given.default_value) param = param.defaults_to(parse_value(param, *given.default_value));

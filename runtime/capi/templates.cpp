@@ -24,6 +24,7 @@ Param read_param(const kjit_param& given) {
   if (given.default_value != nullptr) param.default_value = given.default_value;
   if (given.multiple_of != 0) param.multiple_of = given.multiple_of;
   if (given.least != 0 || given.most != 0) param.range = {given.least, given.most};
+  param.tunable = to_vector(given.tunable);
   return to_param(param);
 }
 
@@ -36,7 +37,11 @@ Declaration read_declaration(const kjit_declaration& given) {
                           .include_dirs = to_vector<std::filesystem::path>(given.include_dirs),
                           .options = to_vector(given.options),
                           .min_target = {given.min_arch},
-                          .arch_specific = given.arch_specific != 0};
+                          .arch_specific = given.arch_specific != 0,
+                          .family_specific = given.family_specific != 0,
+                          .dtypes = parse_dtype_spelling(given.dtypes != nullptr ? given.dtypes : "auto"),
+                          .tuned_by = to_vector(given.tuned_by)};
+  for (const char* rule : to_list(given.rules)) declaration.rules.push_back(Rule::declared(rule));
   for (const kjit_param* param : to_list(given.params)) {
     declaration.params.push_back(read_param(current_version(param, "a parameter")));
   }

@@ -14,6 +14,7 @@
 #include "kjit/match.hpp"
 #include "ops/model.hpp"
 #include "ops/op.hpp"
+#include "spec/builtin.hpp"
 
 namespace kjit::ops {
 
@@ -22,7 +23,7 @@ inline const Template* immortal(Declaration declaration) {
   if (declaration.source.empty()) declaration.source = "#include <kjit/" + declaration.name + ".cuh>\n";
   if (std::ranges::count(declaration.params, "pdl", &Param::name) == 0) declaration.params.push_back(pdl());
   declaration.min_target = {80};
-  return new Template(std::move(declaration));
+  return new Template(builtin_template(std::move(declaration)));
 }
 
 inline Param half_dtype() { return dtype("dtype").one_of({fp16, bf16}).defaults_to(bf16); }

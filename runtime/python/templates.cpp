@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <chrono>
 
 #include "bindings/convert.hpp"
@@ -85,7 +86,8 @@ Param to_param(PyObject* object) {
   const auto field = [&](const char* name) { return own(PyObject_GetAttrString(object, name)); };
   bindings::ParamDescription param{.name = std::string(to_text(field("name").get())),
                                    .kind = static_cast<int>(to_integer(field("kind").get())),
-                                   .one_of = to_vector<std::string>(field("one_of").get(), to_text)};
+                                   .one_of = to_vector<std::string>(field("one_of").get(), to_text),
+                                   .tunable = to_vector<std::string>(field("tunable").get(), to_text)};
   if (const Ref value = field("default"); value.get() != Py_None) param.default_value = to_text(value.get());
   if (const Ref step = field("multiple_of"); step.get() != Py_None) param.multiple_of = to_integer(step.get());
   const Ref least = field("least");
@@ -98,25 +100,50 @@ Param to_param(PyObject* object) {
 }
 
 Ref add_template(Arguments args) {
-  const auto [name, file, source, entries, params, defines, include_dirs, options, min_arch, arch_specific] =
-      unpack<10>(args);
+  const auto [name, file, source, entries, params, defines, include_dirs, options, min_arch, arch_specific,
+              family_specific, rules, dtypes, tuned_by] = unpack<14>(args);
+  const auto to_rule = [](PyObject* rule) { return Rule::declared(to_text(rule)); };
   return wrap(runtime().add({.name = std::string(to_text(name)),
                              .file = to_text(file),
                              .source = std::string(to_text(source)),
                              .entries = to_vector<std::string>(entries, to_text),
                              .params = to_vector<Param>(params, to_param),
+                             .rules = to_vector<Rule>(rules, to_rule),
                              .defines = to_vector<std::string>(defines, to_text),
                              .include_dirs = to_vector<std::filesystem::path>(include_dirs, to_text),
                              .options = to_vector<std::string>(options, to_text),
                              .min_target = min_arch != Py_None ? to_target(min_arch) : Target(),
-                             .arch_specific = arch_specific == Py_True}));
+                             .arch_specific = arch_specific == Py_True,
+                             .family_specific = family_specific == Py_True,
+                             .dtypes = parse_dtype_spelling(to_text(dtypes)),
+                             .tuned_by = to_vector<std::string>(tuned_by, to_text)}));
 }
 
 Ref builtin_template(Arguments args) { return wrap(ops::builtin(to_text(unpack<1>(args)[0]))); }
 
+/// Takes pairs of a name and a value's text. A choice may be given by its type, which is not one word.
 Ref specialize(Arguments args) {
-  const auto [capsule, values] = unpack<2>(args);
-  return wrap(static_cast<const Template*>(unwrap(capsule, kTemplateCapsule))->parse(to_text(values)));
+  const auto [capsule, pairs] = unpack<2>(args);
+  const Template& kernel = *static_cast<const Template*>(unwrap(capsule, kTemplateCapsule));
+  const std::vector<Param>& params = kernel.declaration().params;
+  const auto texts = [](PyObject* pair) { return to_vector<std::string>(pair, to_text); };
+  std::string assignments;
+  for (const std::vector<std::string>& pair : to_vector<std::vector<std::string>>(pairs, texts)) {
+    std::string value = pair.at(1);
+    const auto param = std::ranges::find(params, pair[0], &Param::name);
+    if (param != params.end() && param->kind() == ParamKind::kChoice) {
+      try {
+        value = param->format(param->parse(value));
+      } catch (const Error& error) {
+        throw Error(error.kind(), kernel.name() + ": " + error.what());
+      }
+    }
+    if ((pair[0] + value).find_first_of("=,") != std::string::npos) {
+      throw Error(ErrorKind::kInvalidArgument, pair[0] + "=" + value + " is not one value");
+    }
+    assignments += pair[0] + "=" + value + " ";
+  }
+  return wrap(kernel.parse(assignments));
 }
 
 Ref spec_text(Arguments args) { return to_python(to_spec(unpack<1>(args)[0]).text()); }

@@ -10,13 +10,15 @@
 namespace kjit {
 namespace {
 
-constexpr std::array<DTypeNames, 15> kDTypes{{
+constexpr std::array<DTypeNames, 17> kDTypes{{
     {DType::kFp16, "fp16", "float16", "kjit::Fp16", "cuda_fp16.h", "__half"},
     {DType::kBf16, "bf16", "bfloat16", "kjit::Bf16", "cuda_bf16.h", "__nv_bfloat16"},
     {DType::kFp32, "fp32", "float32", "float"},
     {DType::kFp64, "fp64", "float64", "double"},
     {DType::kFp8E4m3, "fp8_e4m3", "float8_e4m3fn", "kjit::Fp8E4m3", "cuda_fp8.h", "__nv_fp8_e4m3"},
     {DType::kFp8E5m2, "fp8_e5m2", "float8_e5m2", "kjit::Fp8E5m2", "cuda_fp8.h", "__nv_fp8_e5m2"},
+    {DType::kFp8E8m0, "fp8_e8m0", "float8_e8m0fnu", "kjit::Fp8E8m0", "cuda_fp8.h", "__nv_fp8_e8m0"},
+    {DType::kFp4E2m1x2, "fp4_e2m1x2", "float4_e2m1fn_x2", "kjit::Fp4E2m1x2", "cuda_fp4.h", "__nv_fp4x2_e2m1"},
     {DType::kInt8, "int8", "int8", "signed char"},
     {DType::kInt16, "int16", "int16", "short"},
     {DType::kInt32, "int32", "int32", "int"},

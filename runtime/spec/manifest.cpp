@@ -8,6 +8,7 @@
 #include "base/home.hpp"
 #include "base/shell.hpp"
 #include "base/text_file.hpp"
+#include "spec/builtin.hpp"
 
 namespace kjit {
 namespace {
@@ -143,10 +144,18 @@ void apply_flag(Declaration& declaration, std::string_view flag, const std::stri
     declaration.options.push_back(value);
   } else if (flag == "--min-arch") {
     declaration.min_target = Target::parse(value);
+  } else if (flag == "--rule") {
+    declaration.rules.push_back(Rule::declared(value));
+  } else if (flag == "--dtypes") {
+    declaration.dtypes = parse_dtype_spelling(value);
+  } else if (flag == "--tuned-by") {
+    declaration.tuned_by.push_back(value);
+  } else if (flag == "--field") {
+    declaration.fields.push_back(value);
   } else {
     fail(ErrorKind::kInvalidArgument,
-         "'{}' is not --file, --source, --entry, --param, --define, --include-dir, --option, --min-arch or "
-         "--arch-specific",
+         "'{}' is not --file, --source, --entry, --param, --define, --include-dir, --option, --min-arch, "
+         "--arch-specific, --family-specific, --rule, --dtypes, --tuned-by or --field",
          excerpt(flag));
   }
 }
@@ -166,20 +175,13 @@ std::vector<std::string> flags_of(const Declaration& declaration) {
   for (const std::string& option : declaration.options) add("--option", option);
   if (declaration.min_target != Target()) add("--min-arch", declaration.min_target.name());
   if (declaration.arch_specific) flags.emplace_back("--arch-specific");
+  if (declaration.family_specific) flags.emplace_back("--family-specific");
+  if (declaration.dtypes == DTypeSpelling::kPrelude) add("--dtypes", "prelude");
+  if (declaration.dtypes == DTypeSpelling::kToolkit) add("--dtypes", "toolkit");
+  for (const std::string& size : declaration.tuned_by) add("--tuned-by", size);
+  for (const std::string& field : declaration.fields) add("--field", field);
   if (!declaration.source.empty()) add("--source", declaration.source);
   return flags;
-}
-
-/// A built-in is an embedded file and the options that runtime/ops gives it. Anything else is spelled out, which is
-/// never wrong.
-bool is_builtin(const Declaration& declaration) {
-  const std::string& name = declaration.name;
-  const std::string file = name == "qknorm" || name == "rope" ? "qknorm_rope" : name;
-  const auto options = name == "rmsnorm" ? std::vector<std::string>{"--ftz=true"} : std::vector<std::string>();
-  const auto is_ours = [](const std::string& entry) { return entry.starts_with("kjit::kernels::"); };
-  return declaration.source == text("#include <kjit/{}.cuh>\n", file) && declaration.options == options &&
-         std::ranges::all_of(declaration.entries, is_ours) && declaration.defines.empty() &&
-         declaration.include_dirs.empty() && !declaration.arch_specific;
 }
 
 /// A template's flags don't carry its defaults, so every value is stated, but for a `pdl` left to the target.
@@ -218,8 +220,8 @@ void for_each_statement(std::string_view bytes, const Path& file, const std::fun
 Declaration declaration_of(const Statement& statement, const Path& folder) {
   Declaration declaration{.name = std::string(statement.kernel())};
   for (auto word = statement.words.begin(); word != statement.words.end(); ++word) {
-    if (*word == "--arch-specific") {
-      declaration.arch_specific = true;
+    if (*word == "--arch-specific" || *word == "--family-specific") {
+      (*word == "--arch-specific" ? declaration.arch_specific : declaration.family_specific) = true;
       continue;
     }
     const std::size_t equals = word->find('=');
@@ -234,7 +236,7 @@ Declaration declaration_of(const Statement& statement, const Path& folder) {
 
 std::vector<Statement> statements_of(const Spec& spec) {
   const Declaration& declaration = spec.declaration();
-  if (is_builtin(declaration)) return {*statement_of(spec.text(), 0)};
+  if (is_builtin(spec)) return {*statement_of(spec.text(), 0)};
   Statement declared{.kind = Statement::Kind::kTemplate, .name = declaration.name, .words = flags_of(declaration)};
   declared.name += "@" + Digest::of(declared.text()).hex().substr(0, kLabelDigits);
   return {declared, {.name = declared.name, .words = all_assignments(spec)}};
@@ -242,7 +244,7 @@ std::vector<Statement> statements_of(const Spec& spec) {
 
 std::string prewarm_command(const Spec& spec, Target target) {
   const Declaration& declaration = spec.declaration();
-  if (is_builtin(declaration)) return text("kjit prewarm {} --arch {}", spec.text(target), target.name());
+  if (is_builtin(spec)) return text("kjit prewarm {} --arch {}", spec.text(target), target.name());
   std::string command = "kjit prewarm " + declaration.name;
   for (const std::string& assignment : all_assignments(spec)) command.append(" ").append(assignment);
   command += " --arch " + target.name();

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
+#include <cmath>
 #include <utility>
 
 #include "base/format.hpp"
@@ -22,6 +24,8 @@ std::string_view noun(ParamKind kind) {
       return "a boolean";
     case ParamKind::kDType:
       return "a dtype";
+    case ParamKind::kFloat:
+      return "a float";
     case ParamKind::kChoice:
       break;
   }
@@ -29,7 +33,53 @@ std::string_view noun(ParamKind kind) {
 }
 
 /// In the order of ParamKind.
-constexpr std::array<std::string_view, 4> kKindWords{"integer", "boolean", "dtype", "choice"};
+constexpr std::array<std::string_view, 5> kKindWords{"integer", "boolean", "dtype", "choice", "float"};
+
+/// "kSum" or "Mode::kSum".
+bool is_name(std::string_view word) {
+  for (std::size_t end = word.find("::"); end != std::string_view::npos; end = word.find("::")) {
+    if (!is_identifier(word.substr(0, end))) return false;
+    word.remove_prefix(end + 2);
+  }
+  return is_identifier(word);
+}
+
+/// Splits at the commas that no bracket encloses. Empty if the brackets don't pair.
+std::vector<std::string> split_types(std::string_view list) {
+  std::vector<std::string> types(1);
+  int depth = 0;
+  for (const char c : list) {
+    depth += c == '<' || c == '(' || c == '[' ? 1 : c == '>' || c == ')' || c == ']' ? -1 : 0;
+    if (depth < 0) return {};
+    if (c == ',' && depth == 0) {
+      types.emplace_back();
+    } else {
+      types.back() += c;
+    }
+  }
+  return depth == 0 ? types : std::vector<std::string>();
+}
+
+/// Whether it could be one template argument, and can't be anything more.
+bool is_type(std::string_view type) {
+  constexpr std::string_view kMarks = " :<>()[],*&+-.";
+  const auto allowed = [&](char c) { return is_word_character(c) || kMarks.find(c) != std::string_view::npos; };
+  return !type.empty() && std::ranges::all_of(type, allowed) && split_types(type).size() == 1;
+}
+
+/// A type's words, joined by underscores.
+std::string label_of(std::string_view type) {
+  if (is_name(type)) return std::string(type);
+  std::string label;
+  for (const std::string_view word : split(type, " :<>()[],*&+-.")) label.append(label.empty() ? "" : "_").append(word);
+  return label;
+}
+
+std::optional<std::int64_t> parse_float(std::string_view text) {
+  double real = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), real);
+  return error == std::errc() && end == text.end() ? std::optional(Value(real).number) : std::nullopt;
+}
 
 }  // namespace
 
@@ -37,31 +87,69 @@ Param::Param(std::string name, ParamKind kind, std::vector<std::string> words)
     : name_(std::move(name)), kind_(kind), words_(std::move(words)) {
   if (!is_identifier(name_))
     fail(ErrorKind::kInvalidArgument, "parameter name '{}' is not an identifier", excerpt(name_));
-  if ((kind_ == ParamKind::kChoice) == words_.empty() || !std::ranges::all_of(words_, is_identifier)) {
-    fail(ErrorKind::kInvalidArgument, "parameter {}: a choice, and only a choice, lists identifiers", name_);
+  if ((kind_ == ParamKind::kChoice) == words_.empty()) {
+    fail(ErrorKind::kInvalidArgument, "parameter {}: a choice, and only a choice, lists identifiers or types", name_);
   }
   if (kind_ == ParamKind::kBoolean) values_ = {1, 0};
   if (kind_ == ParamKind::kDType) {
     for (const DTypeNames& names : all_dtypes()) values_.push_back(static_cast<std::int64_t>(names.dtype));
   }
-  for (std::int64_t index = 0; index < std::ssize(words_); ++index) values_.push_back(index);
+  for (std::string& word : words_) {
+    const std::size_t equals = word.find('=');
+    const std::string& type = spellings_.emplace_back(trim(std::string_view(word).substr(equals + 1)));
+    const std::string label = equals != std::string::npos ? std::string(trim(word.substr(0, equals))) : label_of(type);
+    if (!is_type(type) || !is_name(label)) {
+      fail(ErrorKind::kInvalidArgument, "parameter {}: a choice lists identifiers, types or LABEL=TYPE, not '{}'",
+           name_, excerpt(word));
+    }
+    word = label;
+    const auto first = static_cast<std::size_t>(std::ranges::find(words_, label) - words_.begin());
+    if (spellings_[first] != type) {
+      fail(ErrorKind::kInvalidArgument, "parameter {}: '{}' and '{}' both go by {}; give one a label, as LABEL=TYPE",
+           name_, spellings_[first], type, label);
+    }
+    values_.push_back(std::ssize(values_));
+  }
 }
 
 Param Param::declared(std::string_view text) {
-  const std::vector<std::string_view> parts = split(text, ":, \t");
-  if (parts.size() == 1 && parts[0] == "pdl") return pdl();
+  constexpr std::string_view kSeparators = ":, \t";
+  const std::string_view head = text.substr(0, text.find('@'));
+  const std::vector<std::string_view> parts = split(head, kSeparators);
+  if (parts.size() == 1 && parts[0] == "pdl" && head == text) return pdl();
   const auto* kind = parts.size() > 1 ? std::ranges::find(kKindWords, parts[1]) : kKindWords.end();
   if (kind == kKindWords.end()) {
     fail(ErrorKind::kInvalidArgument,
-         "parameter '{}' is not NAME:integer, NAME:boolean, NAME:dtype, NAME:choice:WORD,WORD or pdl", excerpt(text));
+         "parameter '{}' is not NAME:integer, NAME:float, NAME:boolean, NAME:dtype, NAME:choice:WORD,WORD or pdl",
+         excerpt(text));
   }
-  return {std::string(parts[0]), static_cast<ParamKind>(kind - kKindWords.begin()), {parts.begin() + 2, parts.end()}};
+  // Any separator will do between plain identifiers.
+  std::vector<std::string> words(parts.begin() + 2, parts.end());
+  if (!words.empty() && (head.find("::") != std::string_view::npos || !std::ranges::all_of(words, is_identifier))) {
+    const std::string_view list = head.substr(static_cast<std::size_t>(parts[2].data() - head.data()));
+    words = split_types(list);
+    if (words.empty()) words.emplace_back(list);
+  }
+  Param param{std::string(parts[0]), static_cast<ParamKind>(kind - kKindWords.begin()), std::move(words)};
+  if (head == text) return param;
+
+  std::vector<Value> candidates;
+  for (const std::string_view word : split(text.substr(head.size() + 1), ", \t")) {
+    Value& value = candidates.emplace_back(word);
+    value.number = param.parse(word);
+    value.kind = param.kind_;
+  }
+  return param.tunable(candidates);
 }
 
 std::string Param::declaration() const {
   if (name_ == "pdl") return name_;
   std::string declared = text("{}:{}", name_, kKindWords.at(static_cast<std::size_t>(kind_)));
-  for (char separator = ':'; const std::string& word : words_) declared += std::exchange(separator, ',') + word;
+  for (std::size_t index = 0; index < words_.size(); ++index) {
+    declared += (index == 0 ? ':' : ',') + words_[index];
+    if (spellings_[index] != words_[index]) declared += '=' + spellings_[index];
+  }
+  for (char mark = '@'; const std::int64_t value : candidates()) declared += std::exchange(mark, ',') + format(value);
   return declared;
 }
 
@@ -109,8 +197,20 @@ Param Param::defaults_like(std::string other) const {
   return changed;
 }
 
+Param Param::tunable(std::initializer_list<Value> candidates) const { return tunable(std::span(candidates)); }
+
+Param Param::tunable(std::span<const Value> candidates) const {
+  if (candidates.empty() || name_ == "pdl") {
+    fail(ErrorKind::kInvalidArgument, "parameter {}: tunable needs a candidate, and a parameter other than pdl", name_);
+  }
+  Param changed = one_of(candidates);
+  changed.tunable_ = true;
+  return default_ ? changed : changed.defaults_to(candidates.front());
+}
+
 std::string Param::allowed() const {
   if (!values_.empty()) return join(values_, [this](std::int64_t value) { return format(value); }, " or ");
+  if (kind_ == ParamKind::kFloat) return "a finite float";
   std::string words = step_ > 1 ? text("a multiple of {}", step_) : "an integer";
   if (least_ != Limits::min()) words += text(" from {}", least_);
   if (most_ != Limits::max()) words += text(" {} {}", least_ != Limits::min() ? "to" : "up to", most_);
@@ -120,17 +220,21 @@ std::string Param::allowed() const {
 Support Param::check(std::int64_t value) const {
   if (kind_ == ParamKind::kBoolean && value == kByTarget) return Support::yes();
   const bool listed = values_.empty() || std::ranges::find(values_, value) != values_.end();
-  if (listed && value >= least_ && value <= most_ && value % step_ == 0) return Support::yes();
+  const bool finite = kind_ != ParamKind::kFloat || std::isfinite(std::bit_cast<double>(value));
+  if (listed && finite && value >= least_ && value <= most_ && value % step_ == 0) return Support::yes();
   return Support::no(text("{}={} is not {}", name_, format(value), allowed()));
 }
 
 std::int64_t Param::encode_word(const Value& value) const {
+  if (kind_ == ParamKind::kFloat && value.kind == ParamKind::kInteger) {
+    return Value(static_cast<double>(value.number)).number;
+  }
   if (value.kind != kind_)
     fail(ErrorKind::kInvalidArgument, "{} takes {}, not {}", name_, noun(kind_), noun(value.kind));
-  const auto found = std::ranges::find(words_, value.word);
-  if (found == words_.end())
-    fail(ErrorKind::kInvalidArgument, "{}={} is not {}", name_, excerpt(value.word), allowed());
-  return found - words_.begin();
+  for (const std::vector<std::string>* list : {&words_, &spellings_}) {
+    if (const auto found = std::ranges::find(*list, value.word); found != list->end()) return found - list->begin();
+  }
+  fail(ErrorKind::kInvalidArgument, "{}={} is not {}", name_, excerpt(value.word), allowed());
 }
 
 std::int64_t Param::parse(std::string_view text) const {
@@ -150,6 +254,9 @@ std::int64_t Param::parse(std::string_view text) const {
         value.reset();  // Our own message lists only the dtypes that this parameter takes.
       }
       break;
+    case ParamKind::kFloat:
+      value = parse_float(text);
+      break;
     case ParamKind::kChoice:
       value = encode(text);
       break;
@@ -165,11 +272,13 @@ std::string Param::format(std::int64_t value) const {
   if (kind_ == ParamKind::kBoolean && value == kByTarget) return "auto";
   if (kind_ == ParamKind::kBoolean) return value != 0 ? "true" : "false";
   if (kind_ == ParamKind::kDType) return std::string(name_of(static_cast<DType>(value)));
+  if (kind_ == ParamKind::kFloat) return text("{}", static_cast<float>(std::bit_cast<double>(value)));
   if (value >= 0 && value < std::ssize(words_)) return words_[static_cast<std::size_t>(value)];
   return std::to_string(value);
 }
 
 Param integer(std::string name) { return {std::move(name), ParamKind::kInteger}; }
+Param floating(std::string name) { return {std::move(name), ParamKind::kFloat}; }
 Param boolean(std::string name) { return {std::move(name), ParamKind::kBoolean}; }
 Param dtype(std::string name) { return {std::move(name), ParamKind::kDType}; }
 Param choice(std::string name, std::vector<std::string> words) {

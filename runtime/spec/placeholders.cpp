@@ -7,6 +7,26 @@
 #include "base/text_file.hpp"
 
 namespace kjit {
+namespace {
+
+std::string fill(std::string_view pattern, const Declaration& declaration,
+                 const std::function<std::string(std::size_t)>& value, const auto& is_placeholder) {
+  std::string filled;
+  while (!pattern.empty()) {
+    const auto close = pattern.front() == '{' ? pattern.find('}') : std::string_view::npos;
+    const std::string_view name = close != std::string_view::npos ? pattern.substr(1, close - 1) : "";
+    if (!name.empty() && is_placeholder(name)) {
+      filled += value(param_index(declaration, name));
+      pattern.remove_prefix(close + 1);
+    } else {
+      filled += pattern.front();
+      pattern.remove_prefix(1);
+    }
+  }
+  return filled;
+}
+
+}  // namespace
 
 std::size_t param_index(const Declaration& declaration, std::string_view name) {
   const std::vector<Param>& params = declaration.params;
@@ -18,19 +38,13 @@ std::size_t param_index(const Declaration& declaration, std::string_view name) {
 
 std::string fill_placeholders(std::string_view pattern, const Declaration& declaration,
                               const std::function<std::string(std::size_t)>& value) {
-  std::string filled;
-  while (!pattern.empty()) {
-    const auto close = pattern.front() == '{' ? pattern.find('}') : std::string_view::npos;
-    const std::string_view name = close != std::string_view::npos ? pattern.substr(1, close - 1) : "";
-    if (is_identifier(name)) {
-      filled += value(param_index(declaration, name));
-      pattern.remove_prefix(close + 1);
-    } else {
-      filled += pattern.front();
-      pattern.remove_prefix(1);
-    }
-  }
-  return filled;
+  return fill(pattern, declaration, value, is_identifier);
+}
+
+std::string fill_option(std::string_view pattern, const Declaration& declaration,
+                        const std::function<std::string(std::size_t)>& value) {
+  return fill(pattern, declaration, value,
+              [&](std::string_view name) { return std::ranges::count(declaration.params, name, &Param::name) > 0; });
 }
 
 }  // namespace kjit

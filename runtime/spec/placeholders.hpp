@@ -16,4 +16,8 @@ std::size_t param_index(const Declaration& declaration, std::string_view name);
 std::string fill_placeholders(std::string_view pattern, const Declaration& declaration,
                               const std::function<std::string(std::size_t)>& value);
 
+/// The same for an option, where a name that is no parameter's stays too: -DINIT={zero} is C++.
+std::string fill_option(std::string_view pattern, const Declaration& declaration,
+                        const std::function<std::string(std::size_t)>& value);
+
 }  // namespace kjit

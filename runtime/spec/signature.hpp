@@ -4,26 +4,43 @@
 // only their sizes, and only from CUDA 12.4, which would let an int pass for a float.
 //
 // A variable template is instantiated on one number per parameter, and the numbers are read back from its mangled name.
+// If the declaration lists fields, there follow a mark, three numbers for each field, and another mark.
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "kjit/kernel.hpp"
+#include "kjit/template.hpp"
 
 namespace kjit {
 
-/// Device code that must follow the template.
-std::string signature_source();
+/// A part of a struct argument, as the compiler laid it out.
+struct FieldLayout {
+  ArgType type;           ///< Its size is 0 if there is no such field.
+  std::uint32_t offset;   ///< In the struct or array that holds it.
+  std::uint32_t members;  ///< How many fields or elements it has itself, at least. 0 if they can't be counted.
+  bool is_array;
+};
+
+/// Throws unless `Declaration::fields` is as it should be.
+void validate_fields(const Declaration& declaration);
+
+/// Device code for the translation unit. It is C++17, and any name that it declares starts with kjit_.
+std::string signature_source(std::span<const std::string> fields = {});
 
 /// The name expression whose lowered name holds the entry's signature.
 std::string signature_expression(std::string_view entry);
 
 std::vector<std::uint32_t> signature_codes(std::string_view lowered_name);
 
-/// A code is the size in its low 16 bits, then 8 bits of ArgKind, then a pointer's DType or 0.
+/// A code is the size in its low 16 bits, then 8 bits of ArgKind, then a pointer's or small float's DType or 0.
 ArgType decode_arg_type(std::uint32_t code);
+
+/// From all of an entry's codes, in the order of `Declaration::fields`.
+std::vector<FieldLayout> decode_fields(std::span<const std::uint32_t> codes, std::size_t count);
 
 /// "an int64", "a pointer to bf16".
 std::string describe(const ArgType& type);

@@ -33,6 +33,13 @@ bool needs_file(std::string_view option) {
 
 std::int64_t Spec::operator[](std::string_view param) const { return values_[param_index(*declaration_, param)]; }
 
+Spec Spec::with(std::size_t index, std::int64_t value) const {
+  if (index >= values().size()) fail(ErrorKind::kInvalidArgument, "{}: has no parameter {}", declaration_->name, index);
+  Spec spec = *this;
+  spec.values_[index] = value;
+  return spec;
+}
+
 Spec Spec::resolved(Target target, bool allow_pdl) const {
   Spec spec = *this;
   if (const auto index = pdl_index(*declaration_)) {

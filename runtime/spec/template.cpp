@@ -10,7 +10,10 @@
 #include "base/home.hpp"
 #include "base/strings.hpp"
 #include "base/text_file.hpp"
+#include "spec/builtin.hpp"
+#include "spec/expression.hpp"
 #include "spec/placeholders.hpp"
+#include "spec/signature.hpp"
 
 namespace kjit {
 namespace {
@@ -40,24 +43,75 @@ void validate_params(const Declaration& declaration) {
     if (param.default_param().empty()) continue;
     const std::size_t other = param_index(declaration, param.default_param());
     if (other >= index || params[other].kind() != param.kind() || param.kind() == ParamKind::kChoice) {
-      reject(declaration, "{} can default only to an earlier integer, boolean or dtype of its own kind", param.name());
+      reject(declaration, "{} can default only to an earlier integer, float, boolean or dtype of its own kind",
+             param.name());
     }
   }
 }
 
-void validate(const Declaration& declaration) {
+/// A parameter may give an option's value or a macro's, but not the option's name, which is checked once and here.
+void validate_option(const Declaration& declaration, std::string_view option) {
+  option = trim(option);
+  if (std::ranges::any_of(kReservedOptions, [&](std::string_view start) { return option.starts_with(start); })) {
+    reject(declaration, "option '{}' would bypass the cache key; use include_dirs, #include or a target", option);
+  }
+  if ((option.starts_with("-std") || option.starts_with("--std")) && !option.ends_with("c++17") &&
+      !option.ends_with("c++20")) {
+    reject(declaration, "option '{}' can't be given; templates are compiled as C++20 or C++17", option);
+  }
+  if (option.starts_with("-D")) return;
+  fill_option(option.substr(0, option.find('=')), declaration, [&](std::size_t index) {
+    if (const Param& param = declaration.params[index]; param.kind() == ParamKind::kChoice) {
+      reject(declaration, "option '{}' has the choice {} in its name; a choice can only follow the =", option,
+             param.name());
+    }
+    return std::string();
+  });
+}
+
+void validate_tuning(const Declaration& declaration) {
+  const std::vector<std::string>& sizes = declaration.tuned_by;
+  if (sizes.size() > Template::kMaxTunedBy || !std::ranges::all_of(sizes, is_identifier)) {
+    reject(declaration, "tuned_by takes at most {} names of sizes", Template::kMaxTunedBy);
+  }
+  const auto is_tunable = [](const Param& param) { return !param.candidates().empty(); };
+  if (!sizes.empty() && std::ranges::none_of(declaration.params, is_tunable)) {
+    reject(declaration, "tuned_by needs a tunable parameter");
+  }
+}
+
+/// Gives a rule that is stated as a condition its test, and if need be its sentence.
+void complete(Rule& rule, const Declaration& declaration) {
+  if (rule.refuses || rule.condition.empty()) return;
+  Tokens tokens(declaration.name + ": rule", rule.condition);
+  const Expression holds(tokens, declaration);
+  tokens.expect_end();
+  if (rule.sentence.empty()) rule.sentence = "needs " + rule.condition;
+  rule.refuses = [holds](const Spec& spec) {
+    try {
+      return holds.real(spec.values().data()) == 0;
+    } catch (const Error&) {
+      return true;  // As for a division by zero.
+    }
+  };
+}
+
+void validate(Declaration& declaration) {
   if (!is_identifier(declaration.name)) {
     fail(ErrorKind::kInvalidArgument, "template name '{}' is not an identifier", excerpt(declaration.name));
   }
   if (declaration.file.empty() == declaration.source.empty()) reject(declaration, "give either a file or a source");
   if (declaration.entries.empty()) reject(declaration, "give at least one entry point");
   validate_params(declaration);
+  validate_tuning(declaration);
+  validate_fields(declaration);
 
   const auto try_placeholders = [&](std::string_view pattern) {
     fill_placeholders(pattern, declaration, [](std::size_t) { return std::string(); });
   };
   std::ranges::for_each(declaration.entries, try_placeholders);
-  for (const Rule& rule : declaration.rules) {
+  for (Rule& rule : declaration.rules) {
+    complete(rule, declaration);
     if (!rule.refuses) reject(declaration, "the rule '{}' has no test", rule.sentence);
     try_placeholders(rule.sentence);
   }
@@ -66,14 +120,7 @@ void validate(const Declaration& declaration) {
       reject(declaration, "define '{}' is not NAME or NAME=value", define);
     try_placeholders(define);
   }
-  for (const std::string& option : declaration.options) {
-    if (std::ranges::any_of(kReservedOptions,
-                            [&](std::string_view start) { return trim(option).starts_with(start); })) {
-      reject(declaration, "option '{}' would bypass the cache key; use include_dirs, #include or a target", option);
-    }
-    if (trim(option).starts_with("-std") || trim(option).starts_with("--std"))
-      reject(declaration, "option '{}' can't be given; templates are compiled as C++20", option);
-  }
+  for (const std::string& option : declaration.options) validate_option(declaration, option);
 }
 
 std::shared_ptr<const Declaration> adopt(Declaration declaration) {
@@ -153,6 +200,27 @@ std::vector<std::vector<std::int64_t>> read_lists(const Declaration& declaration
 
 }  // namespace
 
+Rule Rule::declared(std::string_view text) {
+  // A condition has colons only in a choice's scoped name, and no space after those.
+  const std::size_t colon = std::min(text.find(": "), text.size());
+  return {.sentence = std::string(trim(text.substr(std::min(colon + 1, text.size())))),
+          .refuses = {},
+          .condition = std::string(trim(text.substr(0, colon)))};
+}
+
+DTypeSpelling parse_dtype_spelling(std::string_view word) {
+  if (word == "prelude") return DTypeSpelling::kPrelude;
+  if (word == "toolkit") return DTypeSpelling::kToolkit;
+  if (word == "auto") return DTypeSpelling::kByIncludes;
+  fail(ErrorKind::kInvalidArgument, "dtypes is '{}', expected auto, prelude or toolkit", excerpt(word));
+}
+
+Template builtin_template(Declaration declaration) {
+  Template made(std::move(declaration));
+  made.id_ |= kBuiltinBit;
+  return made;
+}
+
 Template::Template(Declaration declaration) : declaration_(adopt(std::move(declaration))), id_(next_id()) {}
 
 [[gnu::hot]] Spec Template::bind(std::span<const Value> values) const {
@@ -169,6 +237,14 @@ Template::Template(Declaration declaration) : declaration_(adopt(std::move(decla
   return spec;
 }
 
+Spec Template::bind_encoded(std::span<const std::int64_t> values) const {
+  const std::size_t count = declaration_->params.size();
+  if (values.size() != count) reject(*declaration_, "takes {} values, not {}", count, values.size());
+  Spec spec(*declaration_, id_);
+  std::ranges::copy(values, spec.values_.begin());
+  return spec;
+}
+
 Spec Template::parse(std::string_view assignments) const {
   const std::vector<Spec> specs = expand(assignments);
   if (specs.size() > 1) reject(*declaration_, "expected one value for each parameter, not a list");
@@ -176,7 +252,7 @@ Spec Template::parse(std::string_view assignments) const {
 }
 
 std::vector<Spec> Template::expand(std::string_view assignments) const {
-  std::vector<Spec> specs{Spec(*declaration_, id_)};
+  std::vector<Spec> specs{bind_encoded(std::vector<std::int64_t>(declaration_->params.size()))};
   for (std::size_t index = 0; const std::vector<std::int64_t>& list : read_lists(*declaration_, assignments)) {
     if (specs.size() * list.size() > kMaxExpansion) {
       reject(*declaration_, "the lists expand to more than {} specializations", kMaxExpansion);

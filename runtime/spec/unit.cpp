@@ -6,12 +6,15 @@
 
 #include "base/format.hpp"
 #include "base/strings.hpp"
+#include "spec/dtype.hpp"
+#include "spec/placeholders.hpp"
 #include "spec/signature.hpp"
 
 namespace kjit {
 namespace {
 
 constexpr std::string_view kFloatsHeader = "kjit/common/floats.cuh";
+constexpr std::string_view kMicroscalingHeader = "kjit/common/microscaling.cuh";
 
 /// Names such as __device__ are left out: they belong to the toolkit, and kjit's code needs them as they are.
 bool uses(std::string_view code, std::string_view name) {
@@ -50,12 +53,47 @@ std::string definition_line(std::string_view definition) {
 
 }  // namespace
 
-std::string write_unit(SourceSet& sources, std::span<const std::string> options, bool with_floats) {
-  const std::string signature = signature_source();
+std::string Speller::fill(std::string_view pattern) {
+  return fill_placeholders(pattern, spec_->declaration(), [this](std::size_t index) { return spell(index); });
+}
+
+std::string Speller::fill_option(std::string_view pattern) {
+  return kjit::fill_option(pattern, spec_->declaration(), [this](std::size_t index) { return spell(index); });
+}
+
+std::string Speller::spell(std::size_t index) {
+  const Param& param = spec_->declaration().params[index];
+  const std::int64_t value = spec_->values()[index];
+  if (param.kind() == ParamKind::kDType) return std::string(spell(static_cast<DType>(value)));
+  if (param.kind() == ParamKind::kChoice) return param.spelling(value);
+  std::string number = param.format(value);
+  if (param.kind() != ParamKind::kFloat) return number;
+  number += number.find_first_of(".e") == std::string::npos ? ".0f" : "f";
+  return number.starts_with('-') ? "(" + number + ")" : number;
+}
+
+std::string_view Speller::spell(DType dtype) {
+  const DTypeNames& names = *find_dtype(dtype);
+  if (names.toolkit_header.empty()) return names.type;
+  const DTypeSpelling spelling = spec_->declaration().dtypes;
+  if (spelling == DTypeSpelling::kByIncludes && sources_->contains(names.toolkit_header)) return names.toolkit_type;
+  const bool is_toolkit = spelling == DTypeSpelling::kToolkit;
+  const std::string_view own = is_microscaling(dtype) ? kMicroscalingHeader : kFloatsHeader;
+  const std::string_view header = is_toolkit ? names.toolkit_header : own;
+  if (std::ranges::find(headers_, header) == headers_.end()) headers_.push_back(header);
+  return is_toolkit ? names.toolkit_type : names.type;
+}
+
+std::string write_unit(SourceSet& sources, std::span<const std::string> options,
+                       std::span<const std::string_view> headers, std::span<const std::string> fields) {
+  const std::string signature = signature_source(fields);
   const std::string body = text("#include <{}>\n", sources.files().front().name);
   const std::size_t templates_files = sources.files().size();
-  if (with_floats) sources.include(kFloatsHeader);
-  const std::string floats = with_floats ? text("#include <{}>\n", kFloatsHeader) : "";
+  std::string floats;
+  for (const std::string_view header : headers) {
+    sources.include(header);
+    floats += text("#include <{}>\n", header);
+  }
 
   std::vector<std::string_view> macros(sources.macros().begin(), sources.macros().end());
   std::string hide;

@@ -109,13 +109,13 @@ TEST_CASE("a malformed declaration is refused when it is made") {
   CHECK_THAT(with([](D& d) { d.params.push_back(integer("neox")); }), mentions("declares neox twice"));
   CHECK_THAT(with([](D& d) { d.params[0] = d.params[0].defaults_to(3); }), mentions("the default head_dim=3"));
   CHECK_THAT(with([](D& d) { d.params[0] = d.params[0].defaults_like("rope_dim"); }), mentions("an earlier"));
-  CHECK_THAT(with([](D& d) { d.params.resize(13, integer("n")); }), mentions("the most is 12"));
+  CHECK_THAT(with([](D& d) { d.params.resize(33, integer("n")); }), mentions("the most is 32"));
   CHECK_THAT(with([](D& d) { d.rules[0].refuses = nullptr; }), mentions("has no test"));
   CHECK_THAT(with([](D& d) { d.defines = {"-DX"}; }), mentions("not NAME or NAME=value"));
   for (const char* option : {"-I/usr/include", " --include-path=x", "--pre-include=x.h", "-arch=sm_80"}) {
     CHECK_THAT(with([&](D& d) { d.options = {option}; }), mentions("would bypass the cache key"));
   }
-  CHECK_THAT(with([](D& d) { d.options = {"-std=c++17"}; }), mentions("compiled as C++20"));
+  CHECK_THAT(with([](D& d) { d.options = {"-std=c++14"}; }), mentions("compiled as C++20"));
 }
 
 TEST_CASE("a malformed parameter is refused when it is made") {

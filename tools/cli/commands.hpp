@@ -26,6 +26,11 @@ struct TemplateFlags {
   std::vector<std::string> options;
   std::string min_arch;
   bool arch_specific = false;
+  bool family_specific = false;
+  std::vector<std::string> rules;
+  std::string dtypes = "auto";
+  std::vector<std::string> tuned_by;
+  std::vector<std::string> fields;
 
   friend bool operator==(const TemplateFlags&, const TemplateFlags&) = default;
 };

@@ -1,5 +1,6 @@
 #include "cli/json.hpp"
 
+#include <bit>
 #include <cstdio>
 #include <string>
 
@@ -17,6 +18,7 @@ void print_json(const Json& object) {
 
 Json typed_value(const Param& param, std::int64_t value) {
   if (param.kind() == ParamKind::kInteger) return value;
+  if (param.kind() == ParamKind::kFloat) return std::bit_cast<double>(value);
   if (param.kind() == ParamKind::kBoolean && value != Param::kByTarget) return value != 0;
   return param.format(value);
 }

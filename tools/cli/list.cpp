@@ -17,6 +17,8 @@ const char* type_name(ParamKind kind) {
       return "boolean";
     case ParamKind::kDType:
       return "dtype";
+    case ParamKind::kFloat:
+      return "float";
     case ParamKind::kChoice:
       break;
   }

@@ -32,7 +32,12 @@ Declaration declaration_of(const std::string& name, const TemplateFlags& flags) 
                           .include_dirs = {flags.include_dirs.begin(), flags.include_dirs.end()},
                           .options = flags.options,
                           .min_target = flags.min_arch.empty() ? Target() : Target::parse(flags.min_arch),
-                          .arch_specific = flags.arch_specific};
+                          .arch_specific = flags.arch_specific,
+                          .family_specific = flags.family_specific,
+                          .dtypes = parse_dtype_spelling(flags.dtypes),
+                          .tuned_by = flags.tuned_by,
+                          .fields = flags.fields};
+  for (const std::string& rule : flags.rules) declaration.rules.push_back(Rule::declared(rule));
   for (const std::string& param : flags.params) declaration.params.push_back(Param::declared(param));
   return declaration;
 }

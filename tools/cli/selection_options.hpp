@@ -61,12 +61,18 @@ inline void add_template_options(CLI::App& command, TemplateFlags& flags) {
   add("--file", "FILE", flags.file, "Its file, or");
   add("--source", "TEXT", flags.source, "its text");
   add("--entry", "EXPRESSION", flags.entries, "Each entry point, such as 'scale<{width}>'");
-  add("--param", "NAME:KIND", flags.params, "Each parameter: integer, boolean, dtype or choice:a,b; or just pdl");
+  add("--param", "NAME:KIND", flags.params,
+      "Each parameter: integer, float, boolean, dtype or choice:a,b; or just pdl");
+  add("--rule", "CONDITION", flags.rules, "Each rule across parameters, such as '{rope_dim} <= {head_dim}'");
+  add("--dtypes", "WHOSE", flags.dtypes, "prelude or toolkit: whose types the small floats are; default: auto");
+  add("--tuned-by", "SIZE", flags.tuned_by, "Each size that chooses among the candidates of a NAME:KIND@A,B");
+  add("--field", "PATH", flags.fields, "Each field that a typed op fills, as a manifest lists them");
   add("--define", "NAME[=VALUE]", flags.defines, "Each macro");
   add("--include-dir", "DIR", flags.include_dirs, "Each folder of headers");
   add("--option", "OPTION", flags.options, "Each NVRTC option, as --option=--use_fast_math");
   add("--min-arch", "A", flags.min_arch, "The oldest architecture that it builds for");
   command.add_flag("--arch-specific", flags.arch_specific, "Build for sm_90a rather than sm_90")->group(group);
+  command.add_flag("--family-specific", flags.family_specific, "Build for sm_100f rather than sm_100")->group(group);
 }
 
 /// All but --arch, whose default is the command's to explain. `plan_of` reads the result.

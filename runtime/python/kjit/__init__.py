@@ -15,7 +15,7 @@ from ._errors import (
     UnsupportedError,
 )
 from ._ops import *  # noqa: F403
-from ._params import Param, boolean, choice, dtype, integer, pdl
+from ._params import Param, boolean, choice, dtype, floating, integer, pdl
 from ._plans import Plan, plan_manifest, plan_model
 from ._runtime import Prewarmed, Stats, preload, prewarm, stats
 from ._templates import Specialization, Template, builtin, load_jit
@@ -42,6 +42,7 @@ __all__ = [
     "builtin",
     "choice",
     "dtype",
+    "floating",
     "integer",
     "load_jit",
     "pdl",

@@ -2,10 +2,9 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, Literal, TypeAlias, TypeVar
 
 from . import _native
-from ._errors import InvalidArgumentError
 from ._host import value_text
 from ._ops import Arch
 from ._params import Param
@@ -77,11 +76,8 @@ class Template:
         self._template = template
 
     def __call__(self, /, **values: object) -> Specialization:
-        words = [f"{name}={value_text(value)}" for name, value in values.items()]
-        for word in words:
-            if word.count("=") > 1 or "," in word:
-                raise InvalidArgumentError(f"{word} is not one value")
-        return Specialization(_native.specialize(self._template, " ".join(words)))
+        pairs = [(name, value_text(value)) for name, value in values.items()]
+        return Specialization(_native.specialize(self._template, pairs))
 
 
 def builtin(name: str) -> Template:
@@ -107,6 +103,10 @@ def load_jit(
     options: Iterable[str] = (),
     min_arch: Arch | None = None,
     arch_specific: bool = False,
+    family_specific: bool = False,
+    rules: Iterable[str] = (),
+    dtypes: Literal["auto", "prelude", "toolkit"] = "auto",
+    tuned_by: Iterable[str] = (),
 ) -> Template:
     """Declares a template of your own, which is kept for the life of the process.
 
@@ -114,9 +114,18 @@ def load_jit(
         file, source: The template's file, or its text.
         entries: Its `__global__` functions as C++, such as "scale<{width}, {dtype}>".
         defines: "NAME" or "NAME=value". Here too, `{name}` is that parameter's value.
-        options: For NVRTC, such as "--use_fast_math".
+        options: For NVRTC, such as "--use_fast_math" or "--maxrregcount={registers}".
         arch_specific: Compile for sm_90a rather than sm_90, and likewise for later chips.
+        family_specific: Compile for sm_100f rather than sm_100, and likewise for later families.
+        rules: What must hold across parameters, each "CONDITION" or "CONDITION: SENTENCE", such as
+            "{rope_dim} <= {head_dim}".
+        dtypes: Whether bf16 means the prelude's `kjit::Bf16` or the toolkit's `__nv_bfloat16`, and
+            likewise for the other small floats. "auto" goes by what the template includes.
+        tuned_by: The sizes of a call that choose among the tunable parameters' candidates.
     """
+    rules = _listed("rules", rules)
+    if not all(isinstance(rule, str) for rule in rules):
+        raise TypeError('load_jit: a rule is a str, such as "{rope_dim} <= {head_dim}"')
     return Template(
         _native.add_template(
             name,
@@ -129,5 +138,9 @@ def load_jit(
             _listed("options", options),
             min_arch,
             bool(arch_specific),
+            bool(family_specific),
+            rules,
+            dtypes,
+            _listed("tuned_by", tuned_by),
         )
     )
