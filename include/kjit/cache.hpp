@@ -26,6 +26,18 @@ struct Item {
   std::string damage{};  ///< What is wrong with the file; then spec, target and compiler are empty.
 };
 
+/// The record of a tuning's winner.
+struct Winner {
+  std::filesystem::path path;
+  std::string key{};  ///< Of the spec that was tuned.
+  std::string gpu{};
+  std::string bucket{};  ///< Such as "rows=4096".
+  std::string spec{};
+  double microseconds = 0;
+  std::string damage{};  ///< What is wrong with the file; then only the path and the key are set.
+};
+
+/// A tuning record counts as one more file.
 struct Tally {
   std::uint64_t files = 0;
   std::uint64_t bytes = 0;
@@ -50,7 +62,9 @@ KJIT_API std::filesystem::path directory(const Config& config);
 KJIT_API std::vector<Item> list(const Config& config);
 /// Reads each entry whole, as a dispatch would.
 KJIT_API std::vector<Item> verify(const Config& config);
-/// Removes entries and abandoned temporaries, and nothing that kjit did not write.
+/// Reads each tuning record whole.
+KJIT_API std::vector<Winner> winners(const Config& config);
+/// Removes entries, tuning records and abandoned temporaries, and nothing that kjit did not write.
 KJIT_API Tally clear(const Config& config);
 /// Removes abandoned temporaries, and the least recently used entries until the rest fit `cache_max_size`.
 KJIT_API Tally gc(const Config& config);

@@ -7,6 +7,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <type_traits>
 
 #include "kjit/dtype.hpp"
@@ -48,6 +49,9 @@ struct Launch {
   Dim3 cluster{};                ///< In blocks. Anything above one block needs sm_90.
   std::size_t shared_bytes = 0;  ///< Dynamic shared memory, up to the device's limit with no opt-in.
   Stream stream = nullptr;
+  /// Makes all blocks resident at once, so that they can wait for each other. Left unset, it is an error for a kernel
+  /// that synchronizes its grid; false says that this launch won't.
+  std::optional<bool> cooperative{};
 };
 
 /// Cache entries store these numbers.
@@ -65,7 +69,7 @@ struct ArgType {
 struct Arg {
   Arg(const void* bytes, ArgType of_type) : value(bytes), type(of_type) {}
 
-  /// A tensor passes its data pointer, once its dtype and device have been checked.
+  /// A tensor passes its data pointer, once its dtype and device have been checked. One on the host must be pinned.
   Arg(const Tensor& tensor)
       : value(static_cast<const void*>(&tensor.data)),
         type{ArgKind::kPointer, sizeof(void*), tensor.dtype},
@@ -94,6 +98,47 @@ struct Arg {
 
 class Module;
 
+/// A `__device__` or `__constant__` variable of one specialization in one context. It borrows its Runtime.
+class KJIT_API Variable {
+ public:
+  /// In device memory.
+  void* address() const { return address_; }
+  std::size_t size() const { return size_; }
+
+  /// Copies in the stream's order, from device or host memory. It waits for the stream only if the source is pinned,
+  /// so host memory may be reused at once. A graph can capture a copy from device memory alone.
+  void write(const void* from, std::size_t bytes, Stream stream = nullptr, std::size_t offset = 0) const;
+  /// Copies to host memory, and waits for the stream.
+  void read(void* to, std::size_t bytes, Stream stream = nullptr, std::size_t offset = 0) const;
+
+  /// The same for a value that is the size of the whole variable.
+  template <class T>
+  void set(const T& value, Stream stream = nullptr) const {
+    static_assert(std::is_trivially_copyable_v<T>);
+    write(&value, whole(sizeof(value)), stream);
+  }
+  template <class T>
+  T get(Stream stream = nullptr) const {
+    static_assert(std::is_trivially_copyable_v<T>);
+    T value{};
+    read(&value, whole(sizeof(value)), stream);
+    return value;
+  }
+
+ private:
+  friend class Module;
+
+  Variable(const Module& module, std::string_view name) : module_(&module), name_(name) {}
+
+  std::size_t whole(std::size_t bytes) const;
+  std::byte* part(std::size_t offset, std::size_t bytes) const;
+
+  const Module* module_;
+  std::string name_;
+  void* address_ = nullptr;
+  std::size_t size_ = 0;
+};
+
 /// One entry point of a specialization, loaded in one context. A small handle, usable from any thread for as long as
 /// its Runtime lives.
 class KJIT_API Kernel {
@@ -115,6 +160,19 @@ class KJIT_API Kernel {
   /// have not been shown to pay. A launch may use clusters there all the same.
   int max_clusters(const Launch& config) const;
 
+  /// The occupancy at the launch's block and shared memory. It is 0 if not even one block fits.
+  int blocks_per_multiprocessor(const Launch& config) const;
+  /// How many blocks run at once on the launch's stream: the largest cooperative grid. The launch's own grid doesn't
+  /// matter. The answer is remembered, so a launch path may ask.
+  int resident_blocks(const Launch& config) const;
+
+  /// By its name in C++, such as "table" or "ns::counts<4>". All entry points of a specialization share it.
+  Variable variable(std::string_view name) const;
+
+  /// The address at which this kernel finds the tensor, for a struct's field. Empty unless that is on the kernel's GPU
+  /// or in pinned host memory.
+  std::optional<void*> address_of(const Tensor& tensor) const;
+
   std::span<const ArgType> signature() const;
   const Gpu& gpu() const;
   /// The `CUfunction`.
@@ -122,6 +180,8 @@ class KJIT_API Kernel {
 
  private:
   friend class Runtime;
+  friend class Winners;
+  friend std::span<const std::uint32_t> layout_of(const Kernel& kernel);
 
   Kernel(const Module& module, std::size_t entry) : module_(&module), entry_(entry) {}
 

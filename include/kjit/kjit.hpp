@@ -7,3 +7,5 @@
 #include "kjit/ops.hpp"
 #include "kjit/plan.hpp"
 #include "kjit/runtime.hpp"
+#include "kjit/tensor_map.hpp"
+#include "kjit/tuning.hpp"

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -26,10 +27,17 @@ struct PrewarmOptions {
 };
 
 class Engine;
+// These are in kjit/tensor_map.hpp and kjit/tuning.hpp.
+struct TensorMap;
+struct TensorMapOptions;
+struct Example;
+struct Tuned;
+struct TuneOptions;
+struct Tuning;
 
 /// Turns specs into kernels: from memory, else from the disk cache, else by compiling.
 ///
-/// Every method may be called from any thread. Only `kernel`, `try_kernel` and `preload` initialize CUDA, so a
+/// Every method may be called from any thread. Only those that load a kernel, and `tensor_map`, initialize CUDA, so a
 /// process may do all the rest and then fork. Destroying a runtime cancels what `try_kernel` started. It leaves its
 /// modules loaded, because captured graphs may still use them.
 class KJIT_API Runtime {
@@ -41,6 +49,10 @@ class KJIT_API Runtime {
 
   /// Validates a template, and keeps it for the runtime's life.
   const Template& add(Declaration declaration);
+
+  /// After an edit: the template's specs read its files again at their next use. A Kernel that is already in hand, or
+  /// in a captured graph, keeps the old code.
+  void reload(const Template& edited);
 
   /// `check`, then a real build, so that no later call compiles. Without a target it answers for the current
   /// context's GPU, or else for all local GPUs. A yes is remembered, and a no for as long as its cause holds.
@@ -54,6 +66,18 @@ class KJIT_API Runtime {
   /// never waits. A failure there is logged and tried again, and `can_use` tells the reason.
   std::optional<Kernel> try_kernel(const Spec& spec, int device = kCurrentDevice);
 
+  /// The winner of the bucket nearest to these sizes, or else the spec itself. It never tunes. After the first request
+  /// for a bucket it costs what `kernel` does, and the result lives as long as the runtime.
+  const Tuned& tuned(const Spec& spec, std::span<const std::int64_t> sizes, std::size_t entry = 0,
+                     int device = kCurrentDevice);
+
+  /// Builds every candidate in parallel. For each example it checks their outputs against the default's, times them
+  /// and records the winner. It leaves the outputs as they were; nothing else may use them meanwhile.
+  std::vector<Tuning> tune(std::span<const Example> examples, const TuneOptions& options);
+
+  /// A TMA descriptor for tiles of the tensor. Takes no lock and allocates nothing.
+  TensorMap tensor_map(const Tensor& tensor, const TensorMapOptions& options);
+
   /// Puts every spec for every target in the disk cache, in parallel. A failed build is a result, not an exception.
   std::vector<Prewarmed> prewarm(std::span<const Spec> specs, const PrewarmOptions& options = {});
 
@@ -64,6 +88,9 @@ class KJIT_API Runtime {
   Inspection inspect(const Spec& spec, std::optional<Target> target = {});
   /// Always compiles: the cache holds no PTX.
   std::string ptx(const Spec& spec, std::optional<Target> target = {});
+  /// The translation unit that kjit generates around the template, under its options and entry points as comments.
+  /// Compiles nothing, so it serves for a spec that fails to.
+  std::string source(const Spec& spec, std::optional<Target> target = {});
 
   /// Throws if there is no driver or no GPU.
   std::vector<Gpu> gpus();

@@ -12,7 +12,8 @@ namespace kjit {
 struct KJIT_API Target {
   int sm = 0;
 
-  /// Takes "sm_90", "90" or "9.0". An "a" suffix is dropped: a template asks for that with `arch_specific`.
+  /// Takes "sm_90", "90" or "9.0". An "a" or "f" suffix is dropped: a template asks for those with `arch_specific`
+  /// and `family_specific`.
   static Target parse(std::string_view text);
 
   std::string name() const;

@@ -44,6 +44,16 @@ class InsertOnlyTable {
     return value != nullptr ? *value : insert(key);
   }
 
+  /// Calls `visit(value)` on those whose key has this first tag. It may miss one that is added meanwhile.
+  template <class Visit>
+  void for_each(std::uint64_t first, Visit visit) {
+    for (auto& bucket : buckets_) {
+      for (Node* node = bucket.load(); node != nullptr; node = node->next) {
+        if (node->first == first) visit(node->value);
+      }
+    }
+  }
+
  private:
   struct Node {
     std::uint64_t first = 0;

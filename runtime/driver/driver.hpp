@@ -11,7 +11,7 @@
 #include "base/once.hpp"
 #include "base/refusal.hpp"
 #include "base/worker_process.hpp"
-#include "driver/api.hpp"
+#include "driver/more_api.hpp"
 #include "kjit/kernel.hpp"
 
 namespace kjit {
@@ -32,6 +32,10 @@ class Driver {
   const DriverApi& api() {
     const DriverApi* loaded = api_.peek();
     return loaded != nullptr ? *loaded : load();
+  }
+
+  const MoreApi& more() {
+    return more_.get([this] { return MoreApi(api()); });
   }
 
   /// The newest CUDA that the driver supports, as 13000 for 13.0. Empty where there is no driver.
@@ -70,6 +74,7 @@ class Driver {
 
   Path library_;
   Once<DriverApi> api_;
+  Once<MoreApi> more_;
   Refusal no_api_;
   Once<std::vector<Gpu>> own_gpus_;
   InsertOnlyTable<Probe, 2> probes_;  ///< By the variables that choose the GPUs.

@@ -4,6 +4,7 @@
 #include <bit>
 #include <utility>
 
+#include "driver/driver_launch.hpp"
 #include "spec/signature.hpp"
 
 namespace kjit {
@@ -34,89 +35,40 @@ bool is_integer(ArgKind kind) { return kind == ArgKind::kSigned || kind == ArgKi
   return is_integer(given.kind) && is_integer(wanted.kind);
 }
 
-bool device_fits(const Arg& arg, const Gpu& gpu) { return arg.device == kCurrentDevice || arg.device == gpu.ordinal; }
+bool device_fits(int device, const Gpu& gpu) { return device == kCurrentDevice || device == gpu.ordinal; }
 
-/// Clusters were measured only on data-center chips. Thor is sm_101 before CUDA 13, and sm_110 from then on.
-bool clusters_pay(Target gpu) { return gpu.has_clusters() && gpu.sm != 101 && gpu.sm < 110; }
-
-bool is_one(const Dim3& dim) { return dim.x == 1 && dim.y == 1 && dim.z == 1; }
-
-/// Whether the driver's 32-bit fields can hold the launch. It checks the device's limits itself.
-bool is_representable(const Launch& config) {
-  std::uint64_t bits = config.shared_bytes;
-#pragma GCC unroll 3
-  for (const Dim3* dim : {&config.grid, &config.block, &config.cluster}) {
-    bits |=
-        static_cast<std::uint64_t>(dim->x) | static_cast<std::uint64_t>(dim->y) | static_cast<std::uint64_t>(dim->z);
-  }
-  return bits <= INT32_MAX;
-}
-
-/// A launch as the driver takes it.
-class DriverLaunch {
- public:
-  // NOLINTNEXTLINE(*-member-init): of the attributes, the driver reads only what `add` sets.
-  DriverLaunch(const Launch& launch, bool pdl, bool cluster)
-      : config_{.gridDimX = narrow(launch.grid.x),
-                .gridDimY = narrow(launch.grid.y),
-                .gridDimZ = narrow(launch.grid.z),
-                .blockDimX = narrow(launch.block.x),
-                .blockDimY = narrow(launch.block.y),
-                .blockDimZ = narrow(launch.block.z),
-                .sharedMemBytes = static_cast<unsigned>(launch.shared_bytes),
-                .hStream = launch.stream,
-                .attrs = attributes_.data(),
-                .numAttrs = 0} {
-    if (pdl) add(CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION).programmaticStreamSerializationAllowed = 1;
-    if (cluster) {
-      add(CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION).clusterDim = {narrow(launch.cluster.x), narrow(launch.cluster.y),
-                                                               narrow(launch.cluster.z)};
-    }
-  }
-  DriverLaunch(const DriverLaunch&) = delete;
-  DriverLaunch& operator=(const DriverLaunch&) = delete;
-  ~DriverLaunch() = default;
-
-  const CUlaunchConfig* get() const { return &config_; }
-
- private:
-  static unsigned narrow(std::int64_t size) { return static_cast<unsigned>(size); }
-
-  CUlaunchAttributeValue& add(CUlaunchAttributeID id) {
-    CUlaunchAttribute& attribute = attributes_[config_.numAttrs++];
-    attribute.id = id;
-    return attribute.value;
-  }
-
-  std::array<CUlaunchAttribute, 2> attributes_;
-  CUlaunchConfig config_;
-};
+void* pointer_in(const Arg& arg) { return *static_cast<void* const*>(arg.value); }
 
 }  // namespace
 
-Module::Module(const DriverApi& api, const Context& context, const Binary& binary, Options options)
-    : api_(&api), context_(context), options_(std::move(options)) {
+Module::Module(Driver& driver, const Context& context, const Binary& binary, Options options)
+    : api_(&driver.api()), more_(&driver.more()), binary_(&binary), context_(context), options_(std::move(options)) {
+  const DriverApi& api = *api_;
   const ContextScope scope(api, context.handle);
   const RelaxedCapture relaxed(api);
-  CUmodule module = nullptr;
-  api.check(api.load_module(&module, binary.cubin.data()), "load " + name());
+  api.check(api.load_module(&handle_, binary.cubin.data()), "load " + name());
   try {
-    for (const EntryPoint& entry : binary.entries) functions_.push_back(load_function(module, entry));
+    for (const EntryPoint& entry : binary.entries) functions_.push_back(load_function(entry));
   } catch (...) {
-    api.unload_module(module);  // Nobody has seen its functions.
+    api.unload_module(handle_);  // Nobody has seen its functions.
     throw;
   }
 }
 
-Module::Function Module::load_function(CUmodule module, const EntryPoint& entry) const {
-  if (entry.signature.size() > kMaxArguments) {
+Module::Function Module::load_function(const EntryPoint& entry) const {
+  Function function;
+  function.syncs_grid = !entry.signature.empty() && entry.signature.back() == EntryPoint::kSyncsGrid;
+  for (const std::uint32_t code : entry.signature) {
+    const ArgType type = decode_arg_type(code);
+    if (type.size == 0) break;
+    function.signature.push_back(type);
+  }
+  if (function.signature.size() > kMaxArguments) {
     fail(ErrorKind::kUnsupported, "{}: {} has more than {} parameters; pass a struct", name(), entry.symbol,
          kMaxArguments);
   }
-  Function function;
-  for (const std::uint32_t code : entry.signature) function.signature.push_back(decode_arg_type(code));
   const std::string action = text("load {} of {}", entry.symbol, name());
-  api_->check(api_->module_function(&function.handle, module, entry.symbol.c_str()), action);
+  api_->check(api_->module_function(&function.handle, handle_, entry.symbol.c_str()), action);
 
   // These only raise limits. They belong to the function in its context, so setting them here leaves a launch no state
   // to keep, and no second module or device can miss out.
@@ -138,10 +90,15 @@ Module::Function Module::load_function(CUmodule module, const EntryPoint& entry)
   const Function& function = functions_[entry];
   if (args.size() != function.signature.size()) fail_arguments(entry, args);
   std::array<void*, kMaxArguments> values;  // NOLINT(*-member-init): only the first args.size() are read.
+  std::array<void*, kMaxArguments> pinned;  // NOLINT(*-member-init): only what is written is read.
   for (std::size_t index = 0; index < args.size(); ++index) {
     const Arg& arg = args[index];
-    if (!type_fits(arg.type, function.signature[index]) || !device_fits(arg, gpu())) fail_arguments(entry, args);
+    if (!type_fits(arg.type, function.signature[index])) fail_arguments(entry, args);
     values[index] = const_cast<void*>(arg.value);
+    if (device_fits(arg.device, gpu())) [[likely]]
+      continue;
+    pinned[index] = pinned_argument(entry, args, index);
+    values[index] = static_cast<void*>(&pinned[index]);
   }
 
   const bool cluster = !is_one(config.cluster);
@@ -150,6 +107,8 @@ Module::Function Module::load_function(CUmodule module, const EntryPoint& entry)
   if (cluster && !gpu().target.has_clusters())
     fail_launch(ErrorKind::kUnsupported, config, "clusters need sm_90 or later");
   if (config.grid.x == 0 || config.grid.y == 0 || config.grid.z == 0) return;
+  if (config.cooperative.value_or(function.syncs_grid)) [[unlikely]]
+    check_cooperation(entry, config);
 
   const DriverLaunch launch(config, options_.pdl, cluster);
   const ContextScope scope(*api_, context_.handle);
@@ -157,44 +116,36 @@ Module::Function Module::load_function(CUmodule module, const EntryPoint& entry)
   if (result != CUDA_SUCCESS) fail_launch(ErrorKind::kDriver, config, api_->describe(result));
 }
 
-int Module::max_clusters(std::size_t entry, const Launch& config) const {
-  if (!options_.clusters || !clusters_pay(gpu().target) || !is_representable(config)) return 0;
-  const std::optional<Context> context = context_of(config.stream);
-  if (!context) return query_clusters(entry, config).value_or(0);
-
-  const auto pair = [](std::int64_t high, std::int64_t low) { return high * (std::int64_t{1} << 32U) + low; };
-  const std::array shape{pair(config.block.x, config.cluster.x), pair(config.block.y, config.cluster.y),
-                         pair(config.block.z, config.cluster.z), static_cast<std::int64_t>(config.shared_bytes),
-                         std::bit_cast<std::int64_t>(context->handle)};
-  std::atomic<int>& known = max_clusters_[{entry, context->id, shape}];
-  if (const int remembered = known.load(std::memory_order_relaxed); remembered != 0) return remembered - 1;
-  const std::optional<int> count = query_clusters(entry, config);
-  if (count) known.store(*count + 1, std::memory_order_relaxed);
-  return count.value_or(0);
+void* Module::pinned_argument(std::size_t entry, std::span<const Arg> args, std::size_t index) const {
+  const Arg& arg = args[index];
+  const std::optional<void*> address =
+      arg.type.kind == ArgKind::kPointer ? address_of(pointer_in(arg), arg.device) : std::nullopt;
+  if (!address) fail_arguments(entry, args);
+  return *address;
 }
 
-/// A green context's stream runs this module's functions, but on its own multiprocessors. Empty if the driver won't
-/// say.
-std::optional<Context> Module::context_of(CUstream stream) const {
-  // These stand for a stream of the current context, which in a launch is the module's.
-  if (stream == nullptr || stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD) return context_;
-  CUcontext handle = nullptr;
-  if (api_->stream_context(stream, &handle) != CUDA_SUCCESS) return std::nullopt;
-  if (handle == context_.handle) return context_;
-  unsigned long long id = 0;
-  if (api_->context_id(handle, &id) != CUDA_SUCCESS) return std::nullopt;
-  return Context{.handle = handle, .id = id + 1, .gpu = context_.gpu};
-}
-
-/// Empty for a failure that says nothing of the shape.
-std::optional<int> Module::query_clusters(std::size_t entry, const Launch& config) const {
-  const DriverLaunch launch({config.cluster, config.block, config.cluster, config.shared_bytes, config.stream}, false,
-                            true);
+std::optional<void*> Module::address_of(void* data, int device) const {
+  if (device_fits(device, gpu())) return data;
+  if (device != kHostDevice) return std::nullopt;
+  if (data == nullptr) return data;  // An empty tensor has no memory to pin.
   const ContextScope scope(*api_, context_.handle);
-  int count = 0;
-  const CUresult result = api_->max_active_clusters(&count, handle(entry), launch.get());
-  if (result == CUDA_ERROR_INVALID_CLUSTER_SIZE) return 0;
-  return result == CUDA_SUCCESS ? std::optional(count) : std::nullopt;
+  void* mapped = nullptr;
+  const CUresult result = more_->pointer_attribute.get()(
+      static_cast<void*>(&mapped), CU_POINTER_ATTRIBUTE_DEVICE_POINTER, std::bit_cast<CUdeviceptr>(data));
+  return result == CUDA_SUCCESS && mapped != nullptr ? std::optional(mapped) : std::nullopt;
+}
+
+/// The driver would refuse too large a grid as well, but without a number, and by ending a capture.
+void Module::check_cooperation(std::size_t entry, const Launch& config) const {
+  if (!config.cooperative) {
+    fail_launch(ErrorKind::kInvalidArgument, config,
+                "the kernel synchronizes its grid, which needs a cooperative launch; set cooperative to true");
+  }
+  const int most = resident_blocks(entry, config);
+  if (config.grid.x * config.grid.y > most / config.grid.z) {
+    fail_launch(ErrorKind::kInvalidArgument, config,
+                text("a cooperative grid must be resident all at once, and only {} such blocks can be", most));
+  }
 }
 
 void Module::fail_arguments(std::size_t entry, std::span<const Arg> args) const {
@@ -205,9 +156,11 @@ void Module::fail_arguments(std::size_t entry, std::span<const Arg> args) const 
       fail(ErrorKind::kInvalidArgument, "{}: argument {} is {}, but the kernel takes {}", name(), index + 1,
            describe(arg.type), describe(wanted[index]));
     }
-    if (!device_fits(arg, gpu())) {
-      fail(ErrorKind::kInvalidArgument, "{}: argument {} is on {}, but the kernel is on cuda:{}", name(), index + 1,
-           arg.device < 0 ? "the host" : text("cuda:{}", arg.device), gpu().ordinal);
+    if (device_fits(arg.device, gpu())) continue;
+    if (arg.type.kind != ArgKind::kPointer || !address_of(pointer_in(arg), arg.device)) {
+      fail(ErrorKind::kInvalidArgument, "{}: argument {} is on {}, but the kernel is on cuda:{}{}", name(), index + 1,
+           arg.device < 0 ? "the host" : text("cuda:{}", arg.device), gpu().ordinal,
+           arg.device < 0 ? " and that memory is not pinned" : "");
     }
   }
   fail(ErrorKind::kInvalidArgument, "{}: the kernel takes {} arguments, not {}", name(), wanted.size(), args.size());
@@ -231,8 +184,11 @@ Kernel Kernel::entry(std::size_t index) const {
 [[gnu::hot]] void Kernel::launch_with(const Launch& config, std::span<const Arg> args) const {
   module_->launch(entry_, config, args);
 }
-int Kernel::max_clusters(const Launch& config) const { return module_->max_clusters(entry_, config); }
+std::optional<void*> Kernel::address_of(const Tensor& tensor) const {
+  return module_->address_of(tensor.data, tensor.device);
+}
 std::span<const ArgType> Kernel::signature() const { return module_->signature(entry_); }
+std::span<const std::uint32_t> layout_of(const Kernel& kernel) { return kernel.module_->codes(kernel.entry_); }
 [[gnu::hot]] const Gpu& Kernel::gpu() const { return module_->gpu(); }
 CUfunc_st* Kernel::handle() const { return module_->handle(entry_); }
 

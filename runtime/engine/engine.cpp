@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "engine/background.hpp"
+#include "engine/winners.hpp"
 
 namespace kjit {
 namespace {
@@ -45,33 +46,49 @@ Engine::Engine(Config config)
     : config_(pin_paths(std::move(config))),
       log_(config_.log_level, config_.log_sink),
       driver_(config_.driver_library),
-      builder_(config_, log_, counters_, driver_) {}
+      builder_(config_, log_, counters_, driver_),
+      winners_(std::make_unique<Winners>(*this)) {}
+
+Engine::~Engine() = default;
 
 const Template& Engine::keep(Template added) {
   return templates_[{++template_count_}].get([&] { return std::move(added); });
 }
 
-const Module& Engine::module_in(const Context& context, const Spec& spec) {
-  ModuleSlot& slot = modules_[{spec.template_id(), context.id, spec.values()}];
-  if (const Module* finished = slot.finished.load(std::memory_order_acquire)) return *finished;
-  const Module& module = *slot.module.offer([&] {
+void Engine::start_generation(std::uint64_t template_id) {
+  ++generations_[{template_id}];
+  hits_.for_each(template_id, [](auto& hit) { hit = nullptr; });
+  yeses_.for_each(template_id, [](auto& yes) { yes = false; });
+  winners_->forget(template_id);
+}
+
+const Module& Engine::unrecorded_module(const Context& context, const Spec& spec) {
+  return *modules_[current(spec, context.id)].offer([&] {
     const Outcome outcome = build_loadable(spec, {context.gpu->target, true});
     const Binary& binary = outcome.value().entry.binary;
     const Spec resolved = resolve(spec, outcome.target);
     const Module::Options options{resolved.text(outcome.target), resolved.uses_pdl(), config_.clusters};
-    auto loaded = timed(counters_.load_nanoseconds,
-                        [&] { return std::make_unique<Module>(driver_.api(), context, binary, options); });
+    auto loaded =
+        timed(counters_.load_nanoseconds, [&] { return std::make_unique<Module>(driver_, context, binary, options); });
     ++counters_.memory_entries;
     return loaded;
   });
-  if (recorder_.record(spec)) slot.finished.store(&module, std::memory_order_release);
+}
+
+const Module& Engine::module_in(const Context& context, const Spec& spec) {
+  std::atomic<const Module*>& hit = hits_[{spec.template_id(), context.id, spec.values()}];
+  if (const Module* finished = hit.load(std::memory_order_acquire)) return *finished;
+  const std::uint64_t began_in = generation(spec);
+  const Module& module = unrecorded_module(context, spec);
+  if (recorder_.record(spec)) hit = &module;
+  if (generation(spec) != began_in) hit = nullptr;  // The reload may have passed this slot already.
   return module;
 }
 
 const Module* Engine::try_module(const Spec& spec, int device) {
   const Context context = driver_.started_context(device);
-  const ModuleSlot* slot = modules_.find({spec.template_id(), context.id, spec.values()});
-  if (const Module* loaded = slot != nullptr ? slot->module.peek() : nullptr) {
+  const Once<Module>* slot = modules_.find(current(spec, context.id));
+  if (const Module* loaded = slot != nullptr ? slot->peek() : nullptr) {
     try {
       const Duty never_wait([](Progress) { throw Cancelled(); });
       return &module_in(context, spec);  // Which records it, if that has not worked yet.
@@ -84,7 +101,7 @@ const Module* Engine::try_module(const Spec& spec, int device) {
   if (context.gpu != nullptr) device = context.gpu->ordinal;
   if (device == kCurrentDevice) device = 0;
   const std::uint64_t place = context.id != 0 ? context.id : ~std::uint64_t{static_cast<std::uint32_t>(device)};
-  Errand& errand = errands_[{spec.template_id(), place, spec.values()}];
+  Errand& errand = errands_[current(spec, place)];
   const pid_t self = getpid();
   if (errand.running_in == self || errand.refusal.standing() != nullptr) return nullptr;
 
@@ -106,7 +123,7 @@ void Engine::run_errand(Errand& errand, const Spec& spec, Context context, int d
 }
 
 Engine::BuildSlot& Engine::slot_of(const Spec& resolved, Target target) {
-  return builds_[{resolved.template_id(), static_cast<std::uint64_t>(target.sm), resolved.values()}];
+  return builds_[current(resolved, static_cast<std::uint64_t>(target.sm))];
 }
 
 Outcome Engine::build_exactly(const Spec& spec, Target target, Request request) {
@@ -192,6 +209,7 @@ Support Engine::can_use(const Spec& spec, std::optional<Target> target, const Ta
     log_refusal(spec, target.value_or(Target()), reason);
     return Support::no(std::move(reason));
   };
+  const std::uint64_t began_in = generation(spec);
   try {
     // A broken rule is a better reason than a missing GPU.
     if (const Support support = check(spec); !support) return no(support.reason());
@@ -199,7 +217,8 @@ Support Engine::can_use(const Spec& spec, std::optional<Target> target, const Ta
       if (const Outcome outcome = build_loadable(spec, destination); outcome.error) return no(outcome.error->what());
     }
     // With neither a target nor a context, the answer is for the visible GPUs, which may yet change.
-    if (recorder_.record(spec) && question.second != 0) yeses_[question] = {};
+    if (recorder_.record(spec) && question.second != 0) yeses_[question] = true;
+    if (generation(spec) != began_in) yeses_[question] = false;
     return Support::yes();
   } catch (const Error& error) {
     return no(spec.declaration().name + ": " + error.what());

@@ -3,7 +3,6 @@
 #include <atomic>
 #include <memory>
 #include <optional>
-#include <variant>
 #include <vector>
 
 #include "base/insert_only_table.hpp"
@@ -38,10 +37,15 @@ struct Outcome {
   const Build& value() const;
 };
 
+class Winners;
+
 /// A Runtime's state: the builds and modules in memory, and the way to more.
 class Engine {
  public:
   explicit Engine(Config config);
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
+  ~Engine();
 
   /// The hit: one driver call and one probe. Null if the current context doesn't have the module, or isn't on `device`.
   [[gnu::always_inline]] const Module* find_module(const Spec& spec, int device) {
@@ -55,6 +59,9 @@ class Engine {
   }
 
   const Module& module(const Spec& spec, int device) { return module_in(driver_.context(device), spec); }
+  const Module& module_in(const Context& context, const Spec& spec);
+  /// The same for a spec that is only tried: it doesn't enter the manifest of `Config::record`.
+  const Module& unrecorded_module(const Context& context, const Spec& spec);
   /// Null unless it is loaded, and then the background sees to that. Call `stop_background(this)` before destroying
   /// this.
   const Module* try_module(const Spec& spec, int device);
@@ -70,8 +77,11 @@ class Engine {
     const std::uint64_t place = target ? ~static_cast<std::uint64_t>(target->sm) : driver_.current_context_id();
     return {spec.template_id(), place, spec.values()};
   }
-  /// A yes is never taken back, so to give it again takes one probe.
-  bool has_said_yes(const TableKey& question) { return yeses_.find(question) != nullptr; }
+  /// Only a reload takes a yes back, so to give it again takes one probe.
+  bool has_said_yes(const TableKey& question) {
+    const std::atomic<bool>* yes = yeses_.find(question);
+    return yes != nullptr && yes->load(std::memory_order_acquire);
+  }
   Support can_use(const Spec& spec, std::optional<Target> target, const TableKey& question);
 
   /// The target, else the current context's GPU, else `local_gpus`.
@@ -83,21 +93,26 @@ class Engine {
   Spec resolve(const Spec& spec, Target target) const { return spec.resolved(target, config_.pdl); }
   const Template& keep(Template added);
 
+  /// Starts a new generation of the template, which shares no build or module with the earlier ones. Those stay, for
+  /// whoever holds them.
+  void reload(const Template& edited);
+  std::uint64_t generation(const Spec& spec) {
+    const std::atomic<std::uint64_t>* reloads = generations_.find({spec.template_id()});
+    return reloads != nullptr ? reloads->load() : 0;
+  }
+
   const Config& config() const { return config_; }
   const Log& log() const { return log_; }
   Stats stats() const { return counters_.snapshot(); }
   Driver& driver() { return driver_; }
   Builder& builder() { return builder_; }
+  Winners& winners() { return *winners_; }
 
  private:
   struct BuildSlot {
     Once<Build> build;
     Refusal refusal;
     std::atomic<std::uint64_t> logged_reason{0};  ///< Its hash.
-  };
-  struct ModuleSlot {
-    std::atomic<const Module*> finished{nullptr};  ///< Set once it has been recorded too, so that a hit need not ask.
-    Once<Module> module;
   };
   /// The background's work on one module.
   struct Errand {
@@ -106,11 +121,16 @@ class Engine {
   };
 
   [[gnu::always_inline]] const Module* find_in(std::uint64_t context_id, const Spec& spec) {
-    const ModuleSlot* slot = modules_.find({spec.template_id(), context_id, spec.values()});
-    return slot != nullptr ? slot->finished.load(std::memory_order_acquire) : nullptr;
+    const std::atomic<const Module*>* hit = hits_.find({spec.template_id(), context_id, spec.values()});
+    return hit != nullptr ? hit->load(std::memory_order_acquire) : nullptr;
   }
 
-  const Module& module_in(const Context& context, const Spec& spec);
+  /// A key in the template's present generation. Ids count up from 1, which leaves their top bits free.
+  TableKey current(const Spec& spec, std::uint64_t place) {
+    return {spec.template_id() | generation(spec) << 40U, place, spec.values()};
+  }
+
+  void start_generation(std::uint64_t template_id);
   void run_errand(Errand& errand, const Spec& spec, Context context, int device);
   BuildSlot& slot_of(const Spec& resolved, Target target);
   Outcome build_exactly(const Spec& spec, Target target, Request request);
@@ -127,9 +147,13 @@ class Engine {
   std::atomic<std::uint64_t> spare_bytes_{0};  ///< Of the builds that were not asked for to be used.
   InsertOnlyTable<Once<Template>, 64> templates_;
   InsertOnlyTable<BuildSlot, 1024> builds_;
-  InsertOnlyTable<ModuleSlot, 4096> modules_;
+  InsertOnlyTable<std::atomic<std::uint64_t>, 16> generations_;
+  InsertOnlyTable<Once<Module>, 1024> modules_;
+  /// The latest generation's module, once it has been recorded too, so that a hit need ask about neither.
+  InsertOnlyTable<std::atomic<const Module*>, 4096> hits_;
   InsertOnlyTable<Errand, 256> errands_;
-  InsertOnlyTable<std::monostate, 256> yeses_;
+  InsertOnlyTable<std::atomic<bool>, 256> yeses_;
+  std::unique_ptr<Winners> winners_;
 };
 
 }  // namespace kjit

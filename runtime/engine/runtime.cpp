@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/waiting.hpp"
+#include "driver/tensor_map.hpp"
 #include "engine/background.hpp"
 #include "engine/diagnose.hpp"
 #include "engine/engine.hpp"
@@ -71,6 +72,10 @@ std::optional<Kernel> Runtime::try_kernel(const Spec& spec, int device) {
   const Module* module = engine_->find_module(spec, device);
   if (module == nullptr) module = engine_->try_module(spec, device);
   return module != nullptr ? std::optional(Kernel(*module, 0)) : std::nullopt;
+}
+
+TensorMap Runtime::tensor_map(const Tensor& tensor, const TensorMapOptions& options) {
+  return encode_tensor_map(engine_->driver(), tensor, options);
 }
 
 std::vector<Prewarmed> Runtime::prewarm(std::span<const Spec> specs, const PrewarmOptions& options) {

@@ -18,8 +18,13 @@ struct CompilerVersion {
 };
 
 struct EntryPoint {
+  /// No parameter has this code, since none has a size of 0.
+  static constexpr std::uint32_t kSyncsGrid = 0;
+
   std::string symbol;
-  std::vector<std::uint32_t> signature;  ///< See `decode_arg_type`.
+  /// See `decode_arg_type`. The parameters end at the first code of size 0. If the kernel needs a cooperative launch,
+  /// the very last is `kSyncsGrid`.
+  std::vector<std::uint32_t> signature;
   Resources resources;
 };
 

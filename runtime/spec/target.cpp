@@ -9,7 +9,7 @@ namespace kjit {
 Target Target::parse(std::string_view text) {
   std::string digits = lowercase(trim(text));
   if (digits.starts_with("sm_")) digits.erase(0, 3);
-  if (digits.ends_with('a')) digits.pop_back();
+  if (digits.ends_with('a') || digits.ends_with('f')) digits.pop_back();
   if (digits.size() > 2 && digits[digits.size() - 2] == '.') digits.erase(digits.size() - 2, 1);
   const std::optional<std::int64_t> sm = parse_integer(digits);
   // A bare 10 or 12 is a major version, and 900 is __CUDA_ARCH__. Either would pass for an arch that no GPU has.
