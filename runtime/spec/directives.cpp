@@ -12,6 +12,7 @@ namespace {
 
 constexpr std::string_view kHasInclude = "__has_include";
 constexpr std::size_t kMaxRawDelimiter = 16;
+constexpr std::size_t kMaxCondition = 200;
 
 /// The characters that may open a comment, a literal, a directive or a __has_include.
 constexpr std::array<bool, 256> kOpens = [] {
@@ -20,13 +21,57 @@ constexpr std::array<bool, 256> kOpens = [] {
   return opens;
 }();
 
+enum class Truth : std::uint8_t { kNever, kMaybe, kAlways };
+
+/// Of a condition without its blanks.
+Truth truth_under_nvrtc(std::string_view condition) {
+  const auto is_nvrtc = [](std::string_view term) {
+    return term == "defined(__CUDACC_RTC__)" || term == "defined__CUDACC_RTC__";
+  };
+  if (condition == "1" || is_nvrtc(condition)) return Truth::kAlways;
+  if (condition.find_first_of("|^?") != std::string_view::npos) return Truth::kMaybe;
+  std::ptrdiff_t depth = 0;
+  for (const std::string_view term : split(condition, "&")) {
+    if (depth == 0 && (term == "0" || (term.starts_with('!') && is_nvrtc(term.substr(1))))) return Truth::kNever;
+    depth += std::ranges::count(term, '(') - std::ranges::count(term, ')');
+  }
+  return Truth::kMaybe;
+}
+
+/// The #ifs that are open at a point of the source.
+class Branches {
+ public:
+  bool is_dead() const { return !open_.empty() && open_.back().is_dead; }
+
+  void open() { open_.push_back({.rest_is_dead = is_dead()}); }
+  /// Enters the innermost #if's first or next branch.
+  void enter(Truth truth) {
+    if (open_.empty()) return;
+    Group& group = open_.back();
+    group.is_dead = group.rest_is_dead || truth == Truth::kNever;
+    group.rest_is_dead = group.rest_is_dead || truth == Truth::kAlways;
+  }
+  void close() {
+    if (!open_.empty()) open_.pop_back();
+  }
+
+ private:
+  struct Group {
+    bool is_dead = false;
+    bool rest_is_dead = false;
+  };
+  std::vector<Group> open_;
+};
+
 class Scanner {
  public:
-  Scanner(std::string_view source, Comments comments) : source_(source), comments_(comments) {}
+  Scanner(std::string_view source, Scan scan) : source_(source), scan_(scan) {}
 
   Directives run() && {
     while (at_ < source_.size()) {
-      if (kOpens.at(static_cast<unsigned char>(source_[at_]))) {
+      if (scan_ == Scan::kWords && is_word_character(source_[at_]) && !rest().starts_with(kHasInclude)) {
+        read_word();
+      } else if (kOpens.at(static_cast<unsigned char>(source_[at_]))) {
         read_token();
       } else {
         ++at_;
@@ -41,9 +86,9 @@ class Scanner {
     if (c == '_') {
       if (rest().starts_with(kHasInclude)) return read_has_include();
       ++at_;
-    } else if (comments_ == Comments::kSkip && c == '/') {
+    } else if (scan_ != Scan::kEverything && c == '/') {
       if (!skip_block_comment() && !skip_line_comment()) ++at_;
-    } else if (comments_ == Comments::kSkip && (c == '"' || c == '\'')) {
+    } else if (scan_ != Scan::kEverything && (c == '"' || c == '\'')) {
       skip_literal(c);
     } else if (take("#") || take("%:")) {
       read_directive();
@@ -54,20 +99,57 @@ class Scanner {
 
   void read_directive() {
     const std::string name = take_word();
-    if (name == "define") found_.macros.push_back(take_word());
-    if (name == "include" && !read_header()) found_.has_computed_include = true;
+    if (scan_ != Scan::kEverything) follow_branches(name);
+    if (branches_.is_dead()) return;
+    if (name == "define") found_.implicit_declared |= implicit_header_for(found_.macros.emplace_back(take_word()));
+    if (name == "include" && !read_header(false)) found_.has_computed_include = true;
+  }
+
+  void follow_branches(std::string_view directive) {
+    if (directive == "if" || directive == "ifdef" || directive == "ifndef") branches_.open();
+    if (directive == "if" || directive == "elif") branches_.enter(peek_condition(""));
+    if (directive == "ifdef" || directive == "elifdef") branches_.enter(peek_condition("defined"));
+    if (directive == "ifndef" || directive == "elifndef") branches_.enter(peek_condition("!defined"));
+    if (directive == "else") branches_.enter(Truth::kAlways);
+    if (directive == "endif") branches_.close();
+  }
+
+  /// Leaves the line to be read again, since it may hold a __has_include.
+  Truth peek_condition(std::string condition) {
+    const std::size_t start = at_;
+    for (skip_blanks(); peek() != '\n' && !take("//") && condition.size() < kMaxCondition; skip_blanks()) {
+      if (const char c = source_[at_++]; c != '\r') condition += c;
+    }
+    at_ = start;
+    return condition.size() < kMaxCondition ? truth_under_nvrtc(condition) : Truth::kMaybe;
+  }
+
+  /// Tells `typedef long int64_t;`, `using uint =` and `float INFINITY =` from uses of those names.
+  void read_word() {
+    const std::size_t start = at_;
+    while (at_ < source_.size() && is_word_character(source_[at_])) ++at_;
+    const std::string_view word = source_.substr(start, at_ - start);
+    const std::string_view before = std::exchange(last_word_, word);
+    if (word == "typedef" && start >= typedef_end_) typedef_end_ = source_.find(';', at_);
+    const ImplicitHeaders header = implicit_header_for(word);
+    if (header.none() || branches_.is_dead()) return;
+    skip_blanks();
+    const bool is_given_value = (peek() == '=' && !rest().starts_with("==")) || peek() == '{';
+    const bool is_type = word.front() >= 'a';
+    const bool is_declared = is_type ? at_ == typedef_end_ || (before == "using" && is_given_value) : is_given_value;
+    (is_declared ? found_.implicit_declared : found_.implicit_used) |= header;
   }
 
   void read_has_include() {
     if (take_word() != kHasInclude) return;
     skip_blanks();
-    if (take("(")) read_header();
+    if (take("(") && !branches_.is_dead()) read_header(true);
   }
 
   /// False if no name in quotes or brackets starts here.
-  bool read_header() {
+  bool read_header(bool is_probe) {
     skip_blanks();
-    Mention mention{.name = {}, .is_quoted = peek() == '"', .start = at_};
+    Mention mention{.name = {}, .is_quoted = peek() == '"', .is_probe = is_probe, .start = at_};
     if (!take("\"") && !take("<")) return false;
     const char close = mention.is_quoted ? '"' : '>';
     for (; peek() != close; ++at_) {
@@ -150,13 +232,16 @@ class Scanner {
   std::string_view rest() const { return source_.substr(at_); }
 
   std::string_view source_;
-  Comments comments_;
+  Scan scan_;
   std::size_t at_ = 0;
+  Branches branches_;
+  std::string_view last_word_;
+  std::size_t typedef_end_ = 0;  ///< The semicolon of the latest typedef.
   Directives found_;
 };
 
 }  // namespace
 
-Directives read_directives(std::string_view source, Comments comments) { return Scanner(source, comments).run(); }
+Directives read_directives(std::string_view source, Scan scan) { return Scanner(source, scan).run(); }
 
 }  // namespace kjit

@@ -1,7 +1,8 @@
 #pragma once
 
 // Reads a source's directives as the preprocessor would, past comments, literals and line continuations, in one pass.
-// It evaluates nothing, so every branch of an #if counts.
+// It expands no macro, so every branch of an #if counts, except those that NVRTC can never take: `#if 0`, and host code
+// under `#ifndef __CUDACC_RTC__`.
 
 #include <cstddef>
 #include <cstdint>
@@ -9,12 +10,15 @@
 #include <string_view>
 #include <vector>
 
+#include "spec/standard_headers.hpp"
+
 namespace kjit {
 
 /// A header that an #include or a __has_include names.
 struct Mention {
   std::string name;
   bool is_quoted = false;
+  bool is_probe = false;  ///< In a __has_include.
   std::size_t start = 0;  ///< Of the opening quote or bracket.
   std::size_t end = 0;    ///< Past the closing one.
 };
@@ -23,11 +27,16 @@ struct Directives {
   std::vector<Mention> headers;
   std::vector<std::string> macros;  ///< The names that follow #define.
   bool has_computed_include = false;
+  ImplicitHeaders implicit_used;      ///< Those with a name that the code uses.
+  ImplicitHeaders implicit_declared;  ///< Those with a name that the code declares itself.
 };
 
-/// Reading comments also reads literals, since the two can no longer be told apart.
-enum class Comments : std::uint8_t { kSkip, kRead };
+enum class Scan : std::uint8_t {
+  kDirectives,
+  kWords,       ///< Also fills `implicit_used` and `implicit_declared`, which is slower.
+  kEverything,  ///< Finds directives in comments, literals and dead branches too.
+};
 
-Directives read_directives(std::string_view source, Comments comments = Comments::kSkip);
+Directives read_directives(std::string_view source, Scan scan = Scan::kDirectives);
 
 }  // namespace kjit

@@ -4,6 +4,7 @@
 
 #include "base/format.hpp"
 #include "base/strings.hpp"
+#include "spec/nvcc_options.hpp"
 #include "spec/unit.hpp"
 
 namespace kjit {
@@ -34,16 +35,19 @@ Recipe make_recipe(const Spec& spec, Target target, const SearchPath& search) {
 
   Recipe recipe;
   recipe.target = target.name() + (declaration.arch_specific && target.sm >= 90 ? "a" : "");
-  recipe.options = {"-std=c++20", "-default-device"};
+  std::vector<std::string> filled;
+  for (const std::string& option : declaration.options) filled.push_back(speller.fill_option(option));
+  const NvrtcOptions given = translate_options(filled);
+  recipe.options = {given.language, "-default-device"};
   if (spec.uses_pdl()) recipe.options.emplace_back("-DKJIT_USE_PDL");
   for (const std::string& define : declaration.defines) recipe.options.push_back("-D" + speller.fill(define));
-  for (const std::string& option : declaration.options) recipe.options.push_back(speller.fill_option(option));
+  recipe.options.insert(recipe.options.end(), given.others.begin(), given.others.end());
   for (const std::string& entry : declaration.entries) {
     // NVRTC pastes it into a #pragma, where a second line would be source of its own.
     std::ranges::replace(recipe.entries.emplace_back(speller.fill(entry)), '\n', ' ');
   }
 
-  std::string unit = write_unit(sources, recipe.options, speller.headers(), declaration.fields);
+  std::string unit = sources.preamble() + write_unit(sources, recipe.options, speller.headers(), declaration.fields);
   recipe.sources = sources.take();
   if (std::ranges::any_of(recipe.options, asks_for_line_table)) std::ranges::for_each(recipe.sources, name_real_file);
   recipe.sources.insert(recipe.sources.begin(), {std::string(kUnitName), std::move(unit)});

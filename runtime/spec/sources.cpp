@@ -6,7 +6,6 @@
 
 #include "base/format.hpp"
 #include "base/strings.hpp"
-#include "spec/directives.hpp"
 #include "spec/embedded.hpp"
 
 namespace kjit {
@@ -35,6 +34,7 @@ SourceSet::SourceSet(const Declaration& declaration, const SearchPath& search)
   add(find_template());
   read_pending();
   included_ = sources_.size();
+  add_standard_headers();
   if (has_computed_include_) add_named_in_comments();
 }
 
@@ -43,7 +43,7 @@ bool SourceSet::contains(std::string_view name) const {
 }
 
 void SourceSet::include(std::string_view name) {
-  if (std::optional<Found> found = find(name, nullptr)) add(std::move(*found));
+  if (std::optional<Found> found = find({.name = std::string(name)}, nullptr)) add(std::move(*found));
   read_pending();
 }
 
@@ -73,14 +73,26 @@ std::optional<SourceSet::Found> SourceSet::find_kernel(const Path& name) const {
   return Found{.name = std::move(normal), .path = {}, .text = file->text, .is_kernel = true};
 }
 
-/// `includer` is null for an include in angle brackets.
-std::optional<SourceSet::Found> SourceSet::find(const Path& written, const Found* includer) const {
+std::optional<SourceSet::Found> SourceSet::find_standard(const StandardHeader& header) const {
+  Found found =
+      find_kernel(header.file)
+          .value_or(Found{.name = std::string(header.file), .path = {}, .text = header.text, .is_kernel = true});
+  found.is_standard = true;
+  return found;
+}
+
+bool SourceSet::is_toolkits(const Found& file) const {
+  return !file.include_dir.empty() && std::ranges::count(search_->toolkit_dirs, file.include_dir) > 0;
+}
+
+std::optional<SourceSet::Found> SourceSet::find(const Mention& mention, const Found* includer) const {
+  const Path written = mention.name;
   const auto in = [&](const Path& dir, const Path& name, const Path& include_dir) -> std::optional<Found> {
     if (!is_file(dir / written)) return std::nullopt;
     return Found{.name = name.lexically_normal(), .path = dir / written, .include_dir = include_dir};
   };
   if (written.is_absolute()) return in({}, written.filename(), {});
-  if (includer != nullptr) {
+  if (includer != nullptr && mention.is_quoted) {
     const Path beside = Path(includer->name).parent_path() / written;
     if (includer->is_kernel) {
       if (auto found = find_kernel(beside)) return found;
@@ -89,12 +101,25 @@ std::optional<SourceSet::Found> SourceSet::find(const Path& written, const Found
     }
   }
   if (auto found = find_kernel(written)) return found;
-  for (const std::vector<Path>* dirs : {&declaration_->include_dirs, &search_->toolkit_dirs}) {
-    for (const Path& dir : *dirs) {
+  const auto along = [&](const std::vector<Path>& dirs) -> std::optional<Found> {
+    for (const Path& dir : dirs) {
       if (auto found = in(dir, written, dir)) return found;
     }
+    return std::nullopt;
+  };
+  if (auto found = along(declaration_->include_dirs)) return found;
+
+  using Kind = StandardHeader::Kind;
+  const std::optional<StandardHeader> standard = find_standard_header(mention.name);
+  // A standard name isn't looked for in the toolkit, whose folder may be /usr/include, with the host's C library in it.
+  if (!standard || standard->kind == Kind::kToolkit) {
+    if (auto found = along(search_->toolkit_dirs); found || !standard) return found;
   }
-  return std::nullopt;
+  // The toolkit names the C++ library only for other compilers, and following that would add all of libcu++ to the key.
+  if (standard->kind == Kind::kLibcudacxx && includer != nullptr && is_toolkits(*includer)) return std::nullopt;
+  // Code that asks for a header first can do without it, and would use more of it than a stand-in has.
+  if (mention.is_probe && (standard->kind == Kind::kHostOnly || standard->kind == Kind::kToolkit)) return std::nullopt;
+  return find_standard(*standard);
 }
 
 /// Returns the file's name in the set.
@@ -111,6 +136,7 @@ std::string SourceSet::add(Found found) {
   found.name = fit_for_source(found.name);
   while (!names_.insert(found.name).second) found.name += '~';
   name_by_identity_.emplace(identity, found.name);
+  if (found.is_standard && included_ == 0) return postponed_.emplace_back(std::move(found)).name;
   return files_.emplace_back(std::move(found)).name;
 }
 
@@ -133,13 +159,19 @@ void SourceSet::read_pending() {
 }
 
 std::string SourceSet::rewrite_includes(std::string_view text, const Found& file) {
-  Directives directives = read_directives(text);
+  const bool is_users = !file.is_kernel && !is_toolkits(file);
+  Directives directives = read_directives(text, is_users ? Scan::kWords : Scan::kDirectives);
+  if (is_users) {
+    implicit_used_ |= directives.implicit_used;
+    implicit_declared_ |= directives.implicit_declared;
+  }
   std::ranges::move(directives.macros, std::back_inserter(macros_));
   std::string rewritten;
   std::size_t copied = 0;
   for (const Mention& mention : directives.headers) {
-    std::optional<Found> found = find(mention.name, mention.is_quoted ? &file : nullptr);
+    std::optional<Found> found = find(mention, &file);
     if (!found) continue;
+    includes_standard_header_ = includes_standard_header_ || (is_users && found->is_standard);
     rewritten += text.substr(copied, mention.start - copied);
     // A name that was continued over lines leaves as many, or every later message would name the wrong line.
     for (const char c : text.substr(mention.start, mention.end - mention.start)) rewritten += c == '\n' ? "\\\n" : "";
@@ -150,14 +182,30 @@ std::string SourceSet::rewrite_includes(std::string_view text, const Found& file
   return rewritten.append(text.substr(copied));
 }
 
+void SourceSet::add_standard_headers() {
+  std::ranges::move(postponed_, std::back_inserter(files_));
+  for (const std::vector<std::string>* list : {&declaration_->defines, &declaration_->options}) {
+    for (const std::string_view item : *list) {
+      const std::string_view definition = item.substr(item.starts_with("-D") ? 2 : 0);
+      implicit_declared_ |= implicit_header_for(definition.substr(0, definition.find('=')));
+    }
+  }
+  for (std::size_t index = 0; index < kImplicitHeaders.size(); ++index) {
+    if (!implicit_used_[index] || implicit_declared_[index]) continue;
+    include(kImplicitHeaders.at(index));
+    preamble_ += text("#include <{}>\n", kImplicitHeaders.at(index));
+  }
+  read_pending();
+}
+
 /// `#include MACRO` can reach only what is named somewhere, so then a comment counts too. CUB builds by this: Thrust
 /// computes its includes, and only the examples in their comments lead to those headers.
 void SourceSet::add_named_in_comments() {
   for (std::size_t index = 0; index < sources_.size(); ++index) {
-    const Directives directives = read_directives(sources_[index].text, Comments::kRead);
+    const Directives directives = read_directives(sources_[index].text, Scan::kEverything);
     for (const Mention& mention : directives.headers) {
       if (!mention.is_quoted && names_.contains(mention.name)) continue;
-      if (auto found = find(mention.name, mention.is_quoted ? &files_[index] : nullptr)) add(*std::move(found));
+      if (auto found = find(mention, &files_[index]); found && !found->is_standard) add(*std::move(found));
     }
     read_pending();
   }

@@ -2,10 +2,10 @@
 
 // Gathers every file that a compile can read, so that the key covers them all and NVRTC needs no file system.
 //
-// Includes are found without preprocessing, in dead #if branches too: a spare file costs only a needless rebuild, and a
-// missing one is NVRTC's to report. Each file gets one name, relative to the folder that it was found through, and each
-// directive is rewritten to that name. So no absolute path enters the key, two headers called "detail.h" stay apart,
-// and `#pragma once` holds for a file that is reached by two routes.
+// Includes are found without preprocessing, in most dead #if branches too: a spare file costs only a needless rebuild,
+// and a missing one is NVRTC's to report. Each file gets one name, relative to the folder that it was found through,
+// and each directive is rewritten to that name. So no absolute path enters the key, two headers called "detail.h" stay
+// apart, and `#pragma once` holds for a file that is reached by two routes.
 
 #include <deque>
 #include <map>
@@ -18,6 +18,7 @@
 
 #include "base/files.hpp"
 #include "kjit/template.hpp"
+#include "spec/directives.hpp"
 
 namespace kjit {
 
@@ -34,7 +35,7 @@ struct Source {
 
 struct SearchPath {
   std::vector<Path> kernel_dirs;   ///< Stand in front of the embedded kernels, file by file.
-  std::vector<Path> toolkit_dirs;  ///< Searched last.
+  std::vector<Path> toolkit_dirs;  ///< Searched after a template's own.
 };
 
 class SourceSet {
@@ -45,8 +46,14 @@ class SourceSet {
   /// Adds what `#include <name>` finds, if it isn't there yet.
   void include(std::string_view name);
 
-  /// Whether an #include leads from the template to the file of this name.
+  /// Whether an #include leads from the template to the file of this name, other than through a standard header.
   bool contains(std::string_view name) const;
+
+  /// Whether the template's own files include a standard header, and so know int64_t as `long long`.
+  bool includes_standard_header() const { return includes_standard_header_; }
+
+  /// The lines that must come before the template, for what nvcc would have declared unasked.
+  const std::string& preamble() const { return preamble_; }
 
   /// What the files define, in any branch.
   const std::vector<std::string>& macros() const { return macros_; }
@@ -63,25 +70,34 @@ class SourceSet {
     std::string_view text{};
     bool is_kernel = false;  ///< One of kjit's own, embedded or overridden.
     Path include_dir{};
+    bool is_standard = false;  ///< Stands for a header of the standard library.
   };
 
   Found find_template() const;
   std::optional<Found> find_kernel(const Path& name) const;
-  std::optional<Found> find(const Path& written, const Found* includer) const;
+  std::optional<Found> find_standard(const StandardHeader& header) const;
+  std::optional<Found> find(const Mention& mention, const Found* includer) const;
+  bool is_toolkits(const Found& file) const;
   std::string add(Found found);
   void read_pending();
   std::string rewrite_includes(std::string_view text, const Found& file);
+  void add_standard_headers();
   void add_named_in_comments();
 
   const Declaration* declaration_;
   const SearchPath* search_;
   std::deque<Found> files_;
-  std::vector<Source> sources_;  ///< Those of `files_` that have been read.
+  std::vector<Found> postponed_;  ///< Standard headers, which join `files_` once the template's own are all there.
+  std::vector<Source> sources_;   ///< Those of `files_` that have been read.
   std::map<std::string, std::string> name_by_identity_;
   std::set<std::string, std::less<>> names_{std::string(kUnitName)};
   std::vector<std::string> macros_;
   bool has_computed_include_ = false;
-  std::size_t included_ = 0;  ///< The files after these came from comments, or from `include`.
+  bool includes_standard_header_ = false;
+  ImplicitHeaders implicit_used_;
+  ImplicitHeaders implicit_declared_;
+  std::string preamble_;
+  std::size_t included_ = 0;  ///< The files after these came from standard headers, comments, or `include`.
 };
 
 }  // namespace kjit

@@ -1,6 +1,7 @@
 // Ordinary source is read as a compiler reads it, and a user's names stay names.
 
 #include "spec/directives.hpp"
+#include "spec/sources.hpp"
 #include "support/fixture.hpp"
 
 namespace kjit::testing {
@@ -38,12 +39,30 @@ TEST_CASE("a comment or a literal names no header") {
   }
 }
 
-// A scan that went back over what it had read would take hours.
+TEST_CASE("a branch that NVRTC never takes names no header") {
+  const auto taken = [](const std::string& opening) {
+    return headers_in(opening +
+                      "\n#if A\n#else\n#include <if>\n#endif\n#else\n#include <else>\n#endif\n#include <after>");
+  };
+  for (const char* never : {"#if 0", "#if 0 // off\r", "#ifndef __CUDACC_RTC__", "#if A && !defined(__CUDACC_RTC__)"}) {
+    CHECK(taken(never) == Names{"else", "after"});
+  }
+  for (const char* always : {"#ifdef __CUDACC_RTC__", "#if defined ( __CUDACC_RTC__ )", "#if 0\n#elif 1"}) {
+    CHECK(taken(always) == Names{"if", "after"});
+  }
+  for (const char* maybe :
+       {"#ifdef A", "#if 0 /* */ || A", "#if !(A && 0 && B)", "#if 0 \\\n + A", "#if A ? B : C && 0"}) {
+    CHECK(taken(maybe) == Names{"if", "else", "after"});
+  }
+}
+
+// A scan that went back over what it had read would take many minutes.
 TEST_CASE("a scan is linear in the size of the source") {
-  for (const char* piece : {"#include <", "__has_include(<", "R\"(", "/*", "1'", "\\ ", "#\\\n", "\"\\"}) {
+  for (const char* piece :
+       {"#include <", "__has_include(<", "R\"(", "/*", "1'", "\\ ", "#\\\n", "\"\\", "#if ", "typedef "}) {
     std::string source;
-    while (source.size() < 4'000'000) source += piece;
-    CHECK(headers_in(source).empty());
+    while (source.size() < 1'000'000) source += piece;
+    CHECK(read_directives(source, Scan::kWords).headers.empty());
   }
 }
 
@@ -59,6 +78,32 @@ TEST_CASE_METHOD(Fixture, "a computed include reaches a header that a comment be
   write_file(dir / "tile.h", "");
   const Path file = write_file(dir / "main.cuh", "// #include \"tile.h\"\n#include TILE" + kKernel);
   CHECK_NOTHROW(inspect({.name = "main", .file = file, .entries = {"kernel"}, .defines = {"TILE=\"tile.h\""}}));
+}
+
+TEST_CASE("only the template's own live include counts for a dtype's spelling") {
+  const TempDir toolkit;
+  write_file(toolkit / "cuda_bf16.h", "");
+  write_file(toolkit / "cuda/std/limits", "#include <cuda_bf16.h>");
+  const SearchPath search{.kernel_dirs = {}, .toolkit_dirs = {toolkit.path()}};
+  const auto counts = [&](const char* source) {
+    return SourceSet(plain_declaration(source), search).contains("cuda_bf16.h");
+  };
+  CHECK(counts("#include <limits>\n#include <cuda_bf16.h>"));
+  for (const char* source : {"// #include <cuda_bf16.h>\n#include COMPUTED", "#if 0\n#include <cuda_bf16.h>\n#endif",
+                             "#ifndef __CUDACC_RTC__\n#include <cuda_bf16.h>\n#endif", "#include <limits>"}) {
+    CAPTURE(source);
+    CHECK_FALSE(counts(source));
+  }
+}
+
+TEST_CASE("the C headers need no toolkit, and are never taken from a folder that it shares with the host's") {
+  const TempDir usr_include;
+  write_file(usr_include / "stdint.h", "#error the host's");
+  const Declaration ported = plain_declaration("#include <stdint.h>\n#include <cuda.h>\n#include <cuda_runtime.h>");
+  const SearchPath search{.kernel_dirs = {}, .toolkit_dirs = {usr_include.path()}};
+  const SourceSet sources(ported, search);
+  CHECK(std::ranges::count(sources.files(), "kjit/std/cuda.h", &Source::name) == 1);
+  for (const Source& source : sources.files()) CHECK(source.path.empty());
 }
 
 TEST_CASE_METHOD(Fixture, "a comment doesn't change a dtype's spelling") {

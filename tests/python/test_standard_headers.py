@@ -1,0 +1,121 @@
+"""Source and options that were written for nvcc. Most checks are static_asserts."""
+
+import math
+import sys
+
+import pytest
+
+import kjit
+
+KERNEL = "\n__global__ void k(float* out) { *out = 1; }\n"
+LANGUAGES = ["-std=c++17", "-std=c++20"]
+
+
+def refusal(source, **declaration):
+    return kjit.load_jit("ported", source=source, entries=["k"], **declaration)().refusal(90)
+
+
+def includes(names):
+    return "".join(f"#include <{name}>\n" for name in names.split())
+
+
+def test_constants_have_their_values():
+    double = sys.float_info
+    values = {"M_PI": math.pi, "M_PI_2": math.pi / 2, "M_PI_4": math.pi / 4, "M_1_PI": 1 / math.pi}
+    values |= {"M_2_PI": 2 / math.pi, "M_2_SQRTPI": 2 / math.sqrt(math.pi), "M_E": math.e}
+    values |= {"M_LN2": math.log(2), "M_LN10": math.log(10), "M_LOG2E": math.log2(math.e)}
+    values |= {"M_LOG10E": math.log10(math.e), "M_SQRT2": math.sqrt(2), "M_SQRT1_2": math.sqrt(0.5)}
+    values |= {"DBL_MAX": double.max, "DBL_MIN": double.min, "DBL_EPSILON": double.epsilon}
+    values |= {"FLT_MAX": 2.0**128 - 2.0**104, "FLT_MIN": 2.0**-126, "FLT_EPSILON": 2.0**-23}
+    for bits in 8, 16, 32, 64:
+        values |= {f"INT{bits}_MAX": 2 ** (bits - 1) - 1, f"INT{bits}_MIN + 1": 1 - 2 ** (bits - 1)}
+        values |= {f"UINT{bits}_MAX": f"{2**bits - 1}U", f"sizeof(std::int{bits}_t)": bits // 8}
+    checks = "".join(f"static_assert({name} == {value});\n" for name, value in values.items())
+    assert refusal(includes("cstdint stdint.h cfloat float.h climits limits.h cmath math.h") + checks + KERNEL) is None
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_the_c_headers_work(language):
+    source = """
+        struct Pair { char a; std::int64_t b; };
+        static_assert(offsetof(Pair, b) == 8 && INFINITY > FLT_MAX && sizeof(CUtensorMap) == 128);
+        static_assert(std::to_integer<int>(std::byte{6} >> 1 | std::byte{8}) == 11);
+        static_assert(sizeof(std::sqrt(2.F)) == 4 && sizeof(sqrt(2)) == 8 && sizeof(pow(2.F, 0.5)) == 8);
+        __global__ void k(float* out, std::size_t n, ushort s) {
+          assert(n > 0);
+          std::memcpy(out, out + 1, 4);
+          *out = std::isnan(*out) ? NAN : std::fmax(std::abs(*out), 0.0) / std::sqrt(n) + std::pow(*out, s);
+        }"""
+    headers = includes("cstddef stddef.h cfloat cassert assert.h cmath cstring cstdio cuda.h cuda_runtime.h")
+    assert refusal(headers + source, options=[language]) is None
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_the_cxx_headers_are_those_of_libcudacxx(language):
+    source = """
+        static_assert(std::is_same_v<std::make_unsigned_t<int64_t>, cuda::std::uint64_t>);
+        static_assert(std::numeric_limits<int>::max() == INT_MAX && std::clamp(7, 0, std::min(3, 5)) == 3);
+        static_assert(std::has_single_bit(64U) && std::make_index_sequence<3>::size() == 3);
+        #if __cplusplus > 201703
+        static_assert(std::integral<int>);
+        #endif
+        __global__ void k(float* out) {
+          std::array<float, 2> pair{out[0], out[1]};
+          std::swap(pair[0], pair[1]);
+          auto [first, second] = std::make_tuple(std::move(pair[0]), 2);
+          *out = std::exp(first) + cuda::std::sqrt(second) - INFINITY;
+        }"""
+    headers = includes("cmath type_traits limits utility bit concepts array tuple algorithm cuda/std/cmath")
+    assert refusal(headers + source, options=[language]) is None
+
+
+def test_what_nvcc_declares_unasked_needs_no_include():
+    source = "__global__ void k(float* out, ushort n, uint32_t m) { *out = n + m < INT_MAX ? -INFINITY : M_PI; }"
+    assert refusal(source) is None
+
+
+@pytest.mark.parametrize(
+    ("source", "defines"),
+    [
+        ("typedef long int64_t; int64_t a; static_assert(sizeof(INT_MAX) == 4);", []),
+        ("using ulong = unsigned long long; ulong a;", []),
+        ("constexpr float INFINITY = 1e30F; static_assert(INFINITY < 1e31F);", []),
+        ("#define M_PI 3\nstatic_assert(M_PI == 3);", []),
+        ("static_assert(M_PI == 3); uint8_t a;", ["M_PI=3", "uint8_t=char"]),
+    ],
+)
+def test_a_template_may_declare_those_names_itself(source, defines):
+    assert refusal(source + KERNEL, defines=defines) is None
+
+
+def test_ndebug_in_the_source_turns_assert_off():
+    assert refusal("#define NDEBUG\n#include <cassert>\n__global__ void k() { assert(undeclared); }") is None
+
+
+def test_a_templates_own_header_comes_before_the_standard_one(tmp_path):
+    (tmp_path / "cstdint").write_text("typedef long int64_t; constexpr int kMine = 1;")
+    assert refusal("#include <cstdint>\nstatic_assert(kMine);" + KERNEL, include_dirs=[tmp_path]) is None
+
+
+def test_short_macros_leave_the_standard_headers_alone():
+    macros = "".join(f"#define {name} 256\n" for name in "T N x b l r type name value Right op bits n".split())
+    assert refusal(macros + includes("cmath cfloat cstdint") + "auto f(int i) { return sqrt(i); }" + KERNEL) is None
+
+
+def test_a_host_only_header_may_be_included():
+    source = """
+        #if __has_include(<filesystem>)
+        #error code that asks would go on to use it
+        #endif
+        #ifndef __CUDACC_RTC__
+        void report(const std::vector<std::string>& lines) { std::cout << lines[0]; }
+        #endif"""
+    assert refusal(includes("iostream vector string stdexcept") + source + KERNEL) is None
+
+
+def test_nvccs_options_are_taken():
+    options = ["-O3", "--expt-relaxed-constexpr", "--expt-extended-lambda", "-Xcompiler", "-fPIC", "--threads=4", "-g"]
+    options += ["-Xptxas -O3,--warn-on-spills", "-U__CUDA_NO_HALF_OPERATORS__", "--use_fast_math", "--std=c++17"]
+    assert refusal("static_assert(__cplusplus == 201703);" + KERNEL, options=options) is None
+    assert "--no-such-flag" in refusal(KERNEL, options=["-O3", "--no-such-flag"])
+    assert "no-such-flag" in refusal(KERNEL, options=["-Xptxas=-O3,--no-such-flag"])
