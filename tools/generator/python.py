@@ -104,23 +104,28 @@ def _body(function: Function, names: dict[str, str]) -> list[str]:
     if function.is_query:
         return [f'return ask("{function.name}", {", ".join([*values, "arch"])})']
     call = f"ops().{function.name}({', '.join(values)})"
-    result = next((argument for argument in function.arguments if argument.new_shape), None)
-    if not result:
-        return [call]
-    first, out = values[0], names[result.name]
-    dtype = f', dtype=torch_dtype("{result.new_dtype}")' if result.new_dtype else ""
-    return [
-        f"if {out} is None:",
-        f'    check_can_allocate("{function.python_name}: {first}", {first})',
-        f"    {out} = {first}.new_empty({result.new_shape}{dtype})",
-        call,
-        f"return {out}",
-    ]
+    results = [argument for argument in function.arguments if argument.new_shape]
+    first, lines = values[0], []
+    for result in results:
+        dtype = f', dtype=torch_dtype("{result.new_dtype}")' if result.new_dtype else ""
+        lines += [
+            f"if {names[result.name]} is None:",
+            f'    check_can_allocate("{function.python_name}: {first}", {first})',
+            f"    {names[result.name]} = {first}.new_empty({result.new_shape}{dtype})",
+        ]
+    return [*lines, call, *([f"return {', '.join(names[result.name] for result in results)}"] if results else [])]
+
+
+def _result_type(function: Function) -> str:
+    results = ["Tensor" for argument in function.arguments if argument.new_shape]
+    if len(results) > 1:
+        return f"tuple[{', '.join(results)}]"
+    return "bool" if function.is_query else results[0] if results else "None"
 
 
 def _function(function: Function, python_names: dict[str, str]) -> str:
     names = {each.name: each.name for each in _flattened(function)} | dict(function.spelling.python_renames)
-    result = "bool" if function.is_query else "Tensor" if any(each.new_shape for each in function.arguments) else "None"
+    result = _result_type(function)
     lines = [
         f"def {function.python_name}({', '.join(_parameters(function, names))}) -> {result}:",
         _docstring(function, names, python_names),
