@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <climits>
 #include <cstring>
+#include <optional>
 #include <utility>
 
 #include "base/strings.hpp"
@@ -101,8 +103,8 @@ class Scanner {
     const std::string name = take_word();
     if (scan_ != Scan::kEverything) follow_branches(name);
     if (branches_.is_dead()) return;
-    if (name == "define") found_.implicit_declared |= implicit_header_for(found_.macros.emplace_back(take_word()));
-    if (name == "include" && !read_header(false)) found_.has_computed_include = true;
+    if (name == "define") read_define();
+    if (name == "include") read_include();
   }
 
   void follow_branches(std::string_view directive) {
@@ -143,22 +145,58 @@ class Scanner {
   void read_has_include() {
     if (take_word() != kHasInclude) return;
     skip_blanks();
-    if (take("(") && !branches_.is_dead()) read_header(true);
+    if (take("(") && !branches_.is_dead() && starts_header()) read_header(true);
   }
 
-  /// False if no name in quotes or brackets starts here.
-  bool read_header(bool is_probe) {
+  void read_include() {
+    if (starts_header()) return read_header(false);
+    std::string macro = take_word();
+    found_.computed_includes.push_back({std::move(macro), take_argument()});
+  }
+
+  void read_define() {
+    const std::string& name = found_.macros.emplace_back(take_word());
+    found_.implicit_declared |= implicit_header_for(name);
+    const std::size_t start = at_;
+    std::string parameter = take_argument();
+    if (std::optional<Mention> header = starts_header() ? take_header() : std::nullopt) {
+      found_.header_macros.push_back({name, std::move(parameter), *std::move(header)});
+    }
+    at_ = start;
+  }
+
+  /// What stands in brackets here, if it could be part of a path.
+  std::string take_argument() {
+    std::string argument;
+    if (!take("(")) return argument;
+    for (skip_blanks(); is_word_character(peek()) || peek() == '/' || peek() == '.'; skip_blanks()) {
+      argument += source_[at_++];
+    }
+    take(")");
+    return argument;
+  }
+
+  void read_header(bool is_probe) {
+    if (std::optional<Mention> header = take_header()) {
+      found_.headers.emplace_back(*std::move(header)).is_probe = is_probe;
+    }
+  }
+
+  bool starts_header() {
     skip_blanks();
-    Mention mention{.name = {}, .is_quoted = peek() == '"', .is_probe = is_probe, .start = at_};
-    if (!take("\"") && !take("<")) return false;
+    return peek() == '"' || peek() == '<';
+  }
+
+  /// Nothing if the name has no end, or is too long for a path.
+  std::optional<Mention> take_header() {
+    Mention mention{.name = {}, .is_quoted = peek() == '"', .start = at_++};
     const char close = mention.is_quoted ? '"' : '>';
     for (; peek() != close; ++at_) {
-      if (peek() == '\n') return true;
+      if (peek() == '\n' || mention.name.size() == PATH_MAX) return std::nullopt;
       mention.name += source_[at_];
     }
     mention.end = ++at_;
-    found_.headers.push_back(std::move(mention));
-    return true;
+    return mention;
   }
 
   void skip_literal(char quote) {
@@ -241,6 +279,17 @@ class Scanner {
 };
 
 }  // namespace
+
+Mention HeaderMacro::expand(std::string_view argument) const {
+  Mention expanded{.name = {}, .is_quoted = header.is_quoted};
+  for (auto at = header.name.begin(); at != header.name.end();) {
+    const auto end = std::max(at + 1, std::find_if_not(at, header.name.end(), is_word_character));
+    const std::string_view token(at, end);
+    expanded.name += token == parameter && !header.is_quoted ? argument : token;
+    at = end;
+  }
+  return expanded;
+}
 
 Directives read_directives(std::string_view source, Scan scan) { return Scanner(source, scan).run(); }
 

@@ -23,10 +23,26 @@ struct Mention {
   std::size_t end = 0;    ///< Past the closing one.
 };
 
+/// `#include MACRO` or `#include MACRO(argument)`.
+struct ComputedInclude {
+  std::string macro;
+  std::string argument;
+};
+
+/// A macro that stands for a header's name, such as `#define STD(header) <cuda/std/header>`.
+struct HeaderMacro {
+  std::string name;
+  std::string parameter;  ///< Empty if it has none.
+  Mention header;
+
+  Mention expand(std::string_view argument) const;
+};
+
 struct Directives {
   std::vector<Mention> headers;
   std::vector<std::string> macros;  ///< The names that follow #define.
-  bool has_computed_include = false;
+  std::vector<ComputedInclude> computed_includes;
+  std::vector<HeaderMacro> header_macros;
   ImplicitHeaders implicit_used;      ///< Those with a name that the code uses.
   ImplicitHeaders implicit_declared;  ///< Those with a name that the code declares itself.
 };

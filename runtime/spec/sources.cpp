@@ -32,10 +32,12 @@ std::string fit_for_source(std::string_view name) {
 SourceSet::SourceSet(const Declaration& declaration, const SearchPath& search)
     : declaration_(&declaration), search_(&search) {
   add(find_template());
+  read_definitions();
   read_pending();
+  add_computed();
   included_ = sources_.size();
   add_standard_headers();
-  if (has_computed_include_) add_named_in_comments();
+  if (!computed_.empty()) add_named_in_comments();
 }
 
 bool SourceSet::contains(std::string_view name) const {
@@ -154,7 +156,8 @@ void SourceSet::read_pending() {
       fail(ErrorKind::kInvalidArgument, "{}: {} holds a NUL byte; sources must be UTF-8 text", declaration_->name,
            file.name);
     }
-    sources_.push_back({file.name, rewrite_includes(text, file), file.path, file.include_dir});
+    sources_.push_back(
+        {file.name, file.is_alias ? std::string(text) : rewrite_includes(text, file), file.path, file.include_dir});
   }
 }
 
@@ -178,18 +181,51 @@ std::string SourceSet::rewrite_includes(std::string_view text, const Found& file
     rewritten.append("<").append(add(*std::move(found))).append(">");
     copied = mention.end;
   }
-  has_computed_include_ = has_computed_include_ || directives.has_computed_include;
+  for (ComputedInclude& include : directives.computed_includes) computed_.emplace_back(std::move(include), &file);
+  std::ranges::move(directives.header_macros, std::back_inserter(header_macros_));
   return rewritten.append(text.substr(copied));
+}
+
+void SourceSet::read_definitions() {
+  const auto read = [&](std::string definition) {
+    if (const std::size_t equals = definition.find('='); equals != std::string::npos) definition[equals] = ' ';
+    Directives directives = read_directives("#define " + definition);
+    implicit_declared_ |= directives.implicit_declared;
+    std::ranges::move(directives.header_macros, std::back_inserter(header_macros_));
+  };
+  std::ranges::for_each(declaration_->defines, read);
+  for (const std::string& option : declaration_->options) {
+    if (option.starts_with("-D")) read(option.substr(2));
+  }
+}
+
+/// A computed include can't be rewritten, so what it may find gets that very name too. Every definition of its macro
+/// counts, as CUTLASS has one for each release of CUDA.
+void SourceSet::add_computed() {
+  // Reading a file may lengthen both lists.
+  for (std::size_t includes = 0, macros = 0; includes < computed_.size() || macros < header_macros_.size();
+       read_pending()) {
+    for (std::size_t index = 0; index < computed_.size(); ++index) {
+      const auto& [include, includer] = computed_[index];
+      for (const HeaderMacro& macro : std::span(header_macros_).subspan(index < includes ? macros : 0)) {
+        if (macro.name != include.macro) continue;
+        const Mention mention = macro.expand(include.argument);
+        if (names_.contains(mention.name) || mention.name.starts_with('/')) continue;
+        std::optional<Found> found = find(mention, includer);
+        if (!found) continue;
+        const std::string name = add(*std::move(found));
+        if (name == mention.name) continue;
+        const std::string& alias = alias_texts_.emplace_back(text("#include <{}>\n", name));
+        add({.name = mention.name, .path = {}, .text = alias, .is_alias = true});
+      }
+    }
+    includes = computed_.size();
+    macros = header_macros_.size();
+  }
 }
 
 void SourceSet::add_standard_headers() {
   std::ranges::move(postponed_, std::back_inserter(files_));
-  for (const std::vector<std::string>* list : {&declaration_->defines, &declaration_->options}) {
-    for (const std::string_view item : *list) {
-      const std::string_view definition = item.substr(item.starts_with("-D") ? 2 : 0);
-      implicit_declared_ |= implicit_header_for(definition.substr(0, definition.find('=')));
-    }
-  }
   for (std::size_t index = 0; index < kImplicitHeaders.size(); ++index) {
     if (!implicit_used_[index] || implicit_declared_[index]) continue;
     include(kImplicitHeaders.at(index));
@@ -198,8 +234,8 @@ void SourceSet::add_standard_headers() {
   read_pending();
 }
 
-/// `#include MACRO` can reach only what is named somewhere, so then a comment counts too. CUB builds by this: Thrust
-/// computes its includes, and only the examples in their comments lead to those headers.
+/// A macro that is made of others can reach only what is named somewhere, so then a comment counts too. CUB builds by
+/// this: Thrust computes its includes, and only the examples in their comments lead to those headers.
 void SourceSet::add_named_in_comments() {
   for (std::size_t index = 0; index < sources_.size(); ++index) {
     const Directives directives = read_directives(sources_[index].text, Scan::kEverything);

@@ -14,6 +14,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "base/files.hpp"
@@ -71,6 +72,7 @@ class SourceSet {
     bool is_kernel = false;  ///< One of kjit's own, embedded or overridden.
     Path include_dir{};
     bool is_standard = false;  ///< Stands for a header of the standard library.
+    bool is_alias = false;     ///< Only includes another file of the set.
   };
 
   Found find_template() const;
@@ -81,6 +83,8 @@ class SourceSet {
   std::string add(Found found);
   void read_pending();
   std::string rewrite_includes(std::string_view text, const Found& file);
+  void read_definitions();
+  void add_computed();
   void add_standard_headers();
   void add_named_in_comments();
 
@@ -92,7 +96,9 @@ class SourceSet {
   std::map<std::string, std::string> name_by_identity_;
   std::set<std::string, std::less<>> names_{std::string(kUnitName)};
   std::vector<std::string> macros_;
-  bool has_computed_include_ = false;
+  std::vector<std::pair<ComputedInclude, const Found*>> computed_;  ///< Each with the file that it is in.
+  std::vector<HeaderMacro> header_macros_;
+  std::deque<std::string> alias_texts_;
   bool includes_standard_header_ = false;
   ImplicitHeaders implicit_used_;
   ImplicitHeaders implicit_declared_;

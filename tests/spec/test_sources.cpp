@@ -58,8 +58,8 @@ TEST_CASE("a branch that NVRTC never takes names no header") {
 
 // A scan that went back over what it had read would take many minutes.
 TEST_CASE("a scan is linear in the size of the source") {
-  for (const char* piece :
-       {"#include <", "__has_include(<", "R\"(", "/*", "1'", "\\ ", "#\\\n", "\"\\", "#if ", "typedef "}) {
+  for (const char* piece : {"#include <", "__has_include(<", "R\"(", "/*", "1'", "\\ ", "#\\\n", "\"\\", "#if ",
+                            "#define A(B", "typedef "}) {
     std::string source;
     while (source.size() < 1'000'000) source += piece;
     CHECK(read_directives(source, Scan::kWords).headers.empty());
@@ -76,8 +76,28 @@ TEST_CASE_METHOD(Fixture, "a continued include builds, and errors after it name 
 
 TEST_CASE_METHOD(Fixture, "a computed include reaches a header that a comment beside it names") {
   write_file(dir / "tile.h", "");
-  const Path file = write_file(dir / "main.cuh", "// #include \"tile.h\"\n#include TILE" + kKernel);
+  const Path file =
+      write_file(dir / "main.cuh", "// #include \"tile.h\"\n#define INDIRECT TILE\n#include INDIRECT" + kKernel);
   CHECK_NOTHROW(inspect({.name = "main", .file = file, .entries = {"kernel"}, .defines = {"TILE=\"tile.h\""}}));
+}
+
+TEST_CASE_METHOD(Fixture, "a computed include reaches the header that its macro names") {
+  write_file(dir / "include/lib/a.h", "#pragma once\nconstexpr int kA = 1;");
+  write_file(dir / "include/b.h", "#include STD(cfloat)");
+  write_file(dir / "sub/tile.h", "constexpr int kTile = 2;");
+  const Path file = write_file(dir / "main.cuh", R"(
+    #define LIB(header) <lib/header>
+    #define STD(header) <header>
+    #include <a.h>
+    #include LIB(a.h)
+    #include STD( b.h )
+    #include TILE
+    static_assert(kA + kTile + FLT_DIG == 9);)" + kKernel);
+  CHECK_NOTHROW(inspect({.name = "main",
+                         .file = file,
+                         .entries = {"kernel"},
+                         .defines = {"TILE=\"sub/../sub/tile.h\""},
+                         .include_dirs = {dir / "include/lib", dir / "include"}}));
 }
 
 TEST_CASE("only the template's own live include counts for a dtype's spelling") {
