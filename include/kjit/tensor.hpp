@@ -17,7 +17,7 @@ inline constexpr int kHostDevice = -2;
 
 /// A borrowed view of device memory. Strides count elements.
 struct KJIT_API Tensor {
-  static constexpr std::size_t kMaxRank = 5;
+  static constexpr std::size_t kMaxRank = 4;
 
   void* data = nullptr;
   DType dtype = DType::kUint8;
