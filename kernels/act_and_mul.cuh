@@ -43,27 +43,42 @@ __device__ __forceinline__ Bytes<kBytes> gated(Gate gate, const Bytes<kBytes>& g
   return out;
 }
 
-template <class T, int kBytes>
-__device__ __forceinline__ void gate_piece(const ActAndMulParams& p, Gate gate) {
-  const u32 thread = blockIdx.x * kActivationBlock + threadIdx.x;
-  // Spare threads repeat the last piece's loads, which saves a branch before them.
-  const u32 piece = min(thread, p.pieces - 1);
-  const u32 row = p.per_row.quotient(piece);
-  const i64 offset = i64{piece - row * p.row_pieces} * kBytes;
-  const char* gates = p.x + row * p.x_stride + offset;
-  const char* ups = gates + i64{p.row_pieces} * kBytes;
-  char* out = p.out + row * p.out_stride + offset;
-  if (blockIdx.x < p.first_wave) {
+/// Where this thread's piece lies. Spare threads repeat the last piece's loads, which saves a branch before them.
+template <int kBytes>
+struct GatePiece {
+  __device__ __forceinline__ explicit GatePiece(const ActAndMulParams& p) {
+    thread = blockIdx.x * kActivationBlock + threadIdx.x;
+    const u32 piece = min(thread, p.pieces - 1);
+    row = p.per_row.quotient(piece);
+    const i64 offset = i64{piece - row * p.row_pieces} * kBytes;
+    gates = p.x + row * p.x_stride + offset;
+    ups = gates + i64{p.row_pieces} * kBytes;
+    out = p.out + row * p.out_stride + offset;
+  }
+
+  __device__ void prefetch() const {
     prefetch_l2(gates);
     prefetch_l2(ups);
   }
 
+  u32 thread;
+  u32 row;
+  const char* gates;
+  const char* ups;
+  char* out;
+};
+
+template <class T, int kBytes>
+__device__ __forceinline__ void gate_piece(const ActAndMulParams& p, Gate gate) {
+  const GatePiece<kBytes> piece(p);
+  if (blockIdx.x < p.first_wave) piece.prefetch();
+
   pdl_wait();
   pdl_trigger();
 
-  const Bytes<kBytes> gate_bits = load_global<kBytes>(gates);
-  const Bytes<kBytes> up_bits = load_global<kBytes>(ups);
-  if (thread < p.pieces) store_global(out, gated<T>(gate, gate_bits, up_bits));
+  const Bytes<kBytes> gate_bits = load_global<kBytes>(piece.gates);
+  const Bytes<kBytes> up_bits = load_global<kBytes>(piece.ups);
+  if (piece.thread < p.pieces) store_global(piece.out, gated<T>(gate, gate_bits, up_bits));
 }
 
 template <class T, Gate kGate>

@@ -251,6 +251,85 @@ typedef struct kjit_argmax_args {
 /* The position of each row's greatest value, and the lowest among equals. NaN is passed over. */
 KJIT_C_API kjit_status kjit_argmax(kjit_runtime* runtime, const kjit_argmax_args* args, kjit_stream stream);
 
+typedef struct kjit_moe_route_args {
+  size_t struct_size;
+  /* fp32, fp16 or bf16 [tokens, experts]. */
+  const kjit_tensor* logits;
+  /* fp32 [tokens, k + shared_experts]. */
+  const kjit_tensor* weights;
+  /* int32, of the same shape. The best expert comes first, and the lowest among equals. */
+  const kjit_tensor* ids;
+  int64_t k;
+  /* "softmax", which null stands for, or "sigmoid". */
+  const char* scoring;
+  /* fp32, fp16 or bf16 [experts]. May be null. */
+  const kjit_tensor* bias;
+  /* The experts form this many equal groups. */
+  int64_t groups;
+  /* Only the experts of this many best groups are picked. 0 stands for all. */
+  int64_t kept_groups;
+  /* Divides a token's weights by their sum plus eps. */
+  int64_t renormalize;
+  /* 0 stands for 0. */
+  double eps;
+  /* Multiplies the routed weights, last. 0 stands for 1. */
+  double scale;
+  /* They take the last columns, with ids from experts on. */
+  int64_t shared_experts;
+  /* 0 stands for 1. */
+  double shared_weight;
+  /* One int32. Tokens from there on get weight 0 and id -1. May be null. */
+  const kjit_tensor* valid_tokens;
+} kjit_moe_route_args;
+
+/* Picks each token's k best experts, and gives their weights and ids. */
+KJIT_C_API kjit_status kjit_moe_route(kjit_runtime* runtime, const kjit_moe_route_args* args, kjit_stream stream);
+
+typedef struct kjit_moe_align_args {
+  size_t struct_size;
+  /* int32 or int64: a vector, or contiguous [tokens, k]. An id out of range counts as -1. */
+  const kjit_tensor* ids;
+  /* int32 flat positions in ids. Padding is the size of ids. */
+  const kjit_tensor* sorted;
+  /* int32: each block's expert. */
+  const kjit_tensor* block_experts;
+  /* int32: how much of sorted is used. A second element gets the blocks of expert -1. */
+  const kjit_tensor* total;
+  int64_t experts;
+  int64_t block_size;
+  /* Leaves out those of expert -1, which otherwise come first. */
+  int64_t drop_unassigned;
+} kjit_moe_align_args;
+
+/* Sorts the elements of ids by expert, into blocks of block_size, for a grouped GEMM. */
+KJIT_C_API kjit_status kjit_moe_align(kjit_runtime* runtime, const kjit_moe_align_args* args, kjit_stream stream);
+
+typedef struct kjit_moe_act_and_mul_args {
+  size_t struct_size;
+  /* fp16 or bf16 [rows, 2 * width]. */
+  const kjit_tensor* x;
+  /* [rows, width]. */
+  const kjit_tensor* out;
+  /* int32 or int64. A row whose id is negative is skipped. */
+  const kjit_tensor* expert_ids;
+  /* "silu", which null stands for, or "gelu" or "gelu_tanh". */
+  const char* activation;
+  /* "kjit", which null stands for, or "sglang". */
+  const char* arithmetic;
+  /* 0 stands for 1. */
+  int64_t rows_per_id;
+  /* From moe_align, for rows in its order. Its padding is skipped. May be null. */
+  const kjit_tensor* sorted;
+  /* From moe_align. May be null. */
+  const kjit_tensor* total;
+  /* The size of the ids it sorted. */
+  int64_t assignments;
+} kjit_moe_act_and_mul_args;
+
+/* act_and_mul on the rows that belong to an expert. The others of out stay as they are. */
+KJIT_C_API kjit_status kjit_moe_act_and_mul(kjit_runtime* runtime, const kjit_moe_act_and_mul_args* args,
+                                            kjit_stream stream);
+
 #ifdef __cplusplus
 }
 #endif

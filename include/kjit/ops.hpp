@@ -4,6 +4,9 @@
 
 #include "kjit/ops/act_and_mul.hpp"
 #include "kjit/ops/argmax.hpp"
+#include "kjit/ops/moe_act_and_mul.hpp"
+#include "kjit/ops/moe_align.hpp"
+#include "kjit/ops/moe_route.hpp"
 #include "kjit/ops/options.hpp"
 #include "kjit/ops/qknorm.hpp"
 #include "kjit/ops/qknorm_rope.hpp"

@@ -200,6 +200,20 @@ __device__ inline float fast_reciprocal(float value) {
   return result;
 }
 
+/// To about two last places, with subnormals taken as zero.
+__device__ inline float fast_exp2(float value) {
+  float result;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(value));
+  return result;
+}
+
+/// To two last places, over the whole range.
+__device__ inline float fast_divide(float dividend, float divisor) {
+  float result;
+  asm("div.full.f32 %0, %1, %2;" : "=f"(result) : "f"(dividend), "f"(divisor));
+  return result;
+}
+
 /// To about 11 bits.
 __device__ inline float fast_tanh(float value) {
   float result;

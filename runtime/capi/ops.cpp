@@ -153,3 +153,36 @@ kjit_status kjit_argmax(kjit_runtime* runtime, const kjit_argmax_args* args, kji
     run(function, runtime, {given.logits, given.out}, stream);
   });
 }
+
+kjit_status kjit_moe_route(kjit_runtime* runtime, const kjit_moe_route_args* args, kjit_stream stream) {
+  return guarded([&] {
+    static const auto& function = function_named("moe_route");
+    const auto given = current_version(args, "args");
+    run(function, runtime,
+        {given.logits, given.weights, given.ids, given.k, given.scoring, given.bias, given.groups, given.kept_groups,
+         given.renormalize, given.eps, given.scale, given.shared_experts, given.shared_weight, given.valid_tokens},
+        stream);
+  });
+}
+
+kjit_status kjit_moe_align(kjit_runtime* runtime, const kjit_moe_align_args* args, kjit_stream stream) {
+  return guarded([&] {
+    static const auto& function = function_named("moe_align");
+    const auto given = current_version(args, "args");
+    run(function, runtime,
+        {given.ids, given.sorted, given.block_experts, given.total, given.experts, given.block_size,
+         given.drop_unassigned},
+        stream);
+  });
+}
+
+kjit_status kjit_moe_act_and_mul(kjit_runtime* runtime, const kjit_moe_act_and_mul_args* args, kjit_stream stream) {
+  return guarded([&] {
+    static const auto& function = function_named("moe_act_and_mul");
+    const auto given = current_version(args, "args");
+    run(function, runtime,
+        {given.x, given.out, given.expert_ids, given.activation, given.arithmetic, given.rows_per_id, given.sorted,
+         given.total, given.assignments},
+        stream);
+  });
+}

@@ -15,5 +15,8 @@
   EACH(act_and_mul)            \
   EACH(rmsnorm)                \
   EACH(argmax)                 \
+  EACH(moe_route)              \
+  EACH(moe_align)              \
+  EACH(moe_act_and_mul)        \
   EACH(clamp_position)         \
   EACH(copy_fields)

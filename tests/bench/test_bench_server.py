@@ -57,12 +57,6 @@ def test_a_broken_promise_is_a_fault(changes, fault):
     assert fault in found
 
 
-def test_experts_may_build_their_own_modules_and_no_others():
-    stock, ours = pair("qwen3moe-2l")
-    ours["nvcc_builds"] = [{"module": "moe_align_single_cta", "seconds": 1}, BUILD]
-    assert report.faults([stock, ours]) == ["qwen3moe-2l:kjit: SGLang built qknorm 128 true"]
-
-
 def test_a_step_is_a_repeated_graph_and_overlap_is_charged_once():
     def launch(correlation, start, *kernels):
         return [

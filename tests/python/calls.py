@@ -23,6 +23,13 @@ def calls(make):
         "rope": {name: value for name, value in rope.items() if "weight" not in name},
         "act_and_mul": tensors(x=(3, 128), out=(3, 64)) | {"activation": "gelu"},
         "rmsnorm": tensors(x=(3, 64), weight=(64,), out=(3, 64), residual=(3, 64)),
+        "moe_route": tensors(logits=(3, 128))
+        | tensors("fp32", weights=(3, 8), bias=(128,))
+        | tensors("int32", ids=(3, 8), valid_tokens=(1,))
+        | {"k": 8},
+        "moe_align": tensors("int32", ids=(3, 2), sorted=(24,), block_experts=(6,), total=(1,))
+        | {"experts": 8, "block_size": 4},
+        "moe_act_and_mul": tensors(x=(3, 128), out=(3, 64)) | tensors("int32", expert_ids=(3,)),
         "argmax": tensors("fp32", logits=(3, 100)) | tensors("int64", out=(3,)),
         "topk_transform_512": topk,
         "topk_transform_512_v2": topk | tensors("int32", metadata=(4, 2)),

@@ -1,10 +1,13 @@
 """A valid call of each hooked function, on tensors that are only an address, and a stand-in for SGLang's builds."""
 
+from unittest.mock import Mock
+
 import pytest
 import torch
 from calls import calls
 from sglang_rig import (
     activation,
+    align,
     clamp,
     current,
     diffusion,
@@ -13,6 +16,7 @@ from sglang_rig import (
     kvcache,
     norm,
     rope,
+    router,
     sampling,
     topk,
     undoing_hooks,
@@ -22,6 +26,7 @@ from stand_in import DLTensor, ExchangeArray
 import kjit.sglang
 
 DTYPES = vars(torch) | {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32}
+NAMES = {DTYPES[name]: name for name in ("bf16", "fp16", "fp32")}
 
 
 class View(DLTensor):
@@ -34,6 +39,8 @@ class View(DLTensor):
 class Tensor(ExchangeArray):
     """As much of a PyTorch tensor as the wrappers touch."""
 
+    is_cuda = True
+
     def __init__(self, *shape, dtype="bf16", **options):
         super().__init__(*shape, dtype=dtype, **options)
         self.shape, self.ndim, self.dtype, self._name, self.source = shape, len(shape), DTYPES[dtype], dtype, None
@@ -43,6 +50,9 @@ class Tensor(ExchangeArray):
     def size(self, dim):
         return self.shape[dim]
 
+    def get_device(self):
+        return 0
+
     def numel(self):
         return torch.Size(self.shape).numel()
 
@@ -51,7 +61,9 @@ class Tensor(ExchangeArray):
 
     def new_empty(self, *shape, dtype=None):
         shape = shape[0] if isinstance(shape[0], tuple | list) else shape
-        return Tensor(*shape, dtype=self._name if dtype is None else str(dtype).removeprefix("torch."))
+        return Tensor(
+            *shape, dtype=self._name if dtype is None else NAMES.get(dtype, str(dtype).removeprefix("torch."))
+        )
 
     def clone(self):
         copy = self.new_empty(self.shape)
@@ -72,7 +84,13 @@ def arguments(name, make=Tensor):
     rotate["cos_sin_cache"] = make(16, 64, dtype="fp32")
     store = pick("store_cache", "v", "k_cache", "v_cache") | {"out_loc": make(3, dtype="int64")}
     field = [0x7000_0000, 0x7100_0000, 1, 8, 8, 8, 2]  # source, destination, rows, columns, their strides, 4 bytes each
+    ids, *outputs = pick("moe_align", "ids", "sorted", "block_experts", "total").values()
+    aligned = dict(zip(("sorted_token_ids", "expert_ids", "num_tokens_post_pad"), outputs, strict=True))
+    aligned |= {"topk_ids": ids, "block_size": 4, "pad_sorted_token_ids": True}
     theirs = {
+        "moe_route_warp": {"scores": make(3, 128, dtype="bf16"), "bias": None, "topk": 8, "scoring_func": "softmax"},
+        "moe_align_single_cta": aligned | {"num_buckets": 8},
+        "jit_moe_align_block_size": aligned | {"num_experts": 9, "cumsum_buffer": make(10, dtype="int32")},
         "fused_inplace_qknorm": pick("fused_inplace_qknorm_rope", "q", "k", "q_weight", "k_weight"),
         "apply_rope_inplace": rotate,
         "apply_rope_inplace_with_kvcache": rotate | store,
@@ -113,6 +131,8 @@ def theirs_fixture(monkeypatch):
         (norm, "_jit_qknorm_module"),
         (rope, "_jit_fused_rope_module"),
         (activation, "activation_module"),
+        (router, "_jit_route_warp_module"),
+        (align, "_jit_moe_align_module"),
         (sampling, "_jit_argmax_module"),
         (clamp, "_jit_clamp_position_module"),
         (field_copy, "_jit_small_field_copy_module"),
@@ -121,6 +141,8 @@ def theirs_fixture(monkeypatch):
         (topk, "_jit_topk_v2_module"),
     ]:
         monkeypatch.setattr(module, name, loader())
+    monkeypatch.setattr(align, "_cta_limits", lambda _: (32, 8))
+    monkeypatch.setattr(router, "torch", Mock())  # it allocates its outputs
     monkeypatch.setattr(torch.version, "cuda", "13.0")
     monkeypatch.setattr(torch, "empty_like", lambda like, real=torch.empty_like, **options: (
         like.clone() if isinstance(like, Tensor) else real(like, **options)

@@ -34,6 +34,8 @@ activation = importlib.import_module(f"{OPS}.activation.activation")
 sampling = importlib.import_module(f"{OPS}.sampling.argmax_jit")
 clamp = importlib.import_module(f"{OPS}.attention.clamp_position")
 field_copy = importlib.import_module(f"{OPS}.memory.small_field_copy")
+router = importlib.import_module(f"{OPS}.moe.moe_route_warp")
+align = importlib.import_module(f"{OPS}.moe.moe_align")
 topk = importlib.import_module(f"{OPS}.attention.dsv4.topk")
 ninja = importlib.import_module("sglang.kernels.jit.utils.compile.ninja")
 
@@ -51,6 +53,9 @@ TARGETS = {
     "apply_rope_inplace": (rope, "apply_rope_inplace"),
     "apply_rope_inplace_with_kvcache": (rope, "apply_rope_inplace_with_kvcache"),
     "run_activation": (activation, "run_activation"),
+    "moe_route_warp": (router, "moe_route_warp"),
+    "moe_align_single_cta": (align, "moe_align_single_cta"),
+    "jit_moe_align_block_size": (align, "moe_align_block_size"),
     "argmax": (sampling, "argmax"),
     "clamp_position_cuda": (clamp, "clamp_position_cuda"),
     "small_field_copy": (field_copy, "_run_host_desc"),

@@ -78,6 +78,27 @@ def index_heads():
     return {"idx_k": normal(TOKENS, DIM), "idx_k_cache": normal(9, DIM), "idx_v": None, "idx_v_cache": None}
 
 
+def routed(given):
+    weights, ids = given["logits"].softmax(1).topk(4)
+    return {"weights": weights, "ids": ids}
+
+
+def zeros(*shape):
+    return torch.zeros(shape, dtype=torch.int32, device="cuda")
+
+
+def aligned(given):
+    """For distinct experts and blocks of two."""
+    experts, order = given["ids"].sort()
+    padded = torch.stack([order, torch.full_like(order, TOKENS)], 1).flatten()
+    return {"sorted": padded, "block_experts": experts, "total": zeros(1) + 2 * TOKENS}
+
+
+def filtered(given):
+    gate, up = given["x"].float().chunk(2, 1)
+    return {"out": torch.where(given["expert_ids"][:, None] < 0, given["out"], F.silu(gate) * up)}
+
+
 # By the name in C: the name in Python, the arguments, and the outputs that they should give.
 OPS = {
     "store_cache": ("store_cache", store, lambda a: stored(a, "kv")),
@@ -105,6 +126,33 @@ OPS = {
         "rmsnorm",
         lambda: {name: normal(TOKENS, DIM) for name in ("x", "out", "residual")} | {"weight": normal(DIM)},
         lambda a: {"residual": a["x"] + a["residual"], "out": normed(a["x"].float() + a["residual"], a["weight"])},
+    ),
+    "moe_route": (
+        "moe_route",
+        lambda: {
+            "logits": normal(TOKENS, DIM, dtype=torch.float32),
+            "weights": zeros(TOKENS, 4).float(),
+            "ids": zeros(TOKENS, 4),
+            "k": 4,
+        },
+        routed,
+    ),
+    "moe_align": (
+        "moe_align",
+        lambda: {
+            "ids": distinct(9, TOKENS),
+            "sorted": zeros(2 * TOKENS),
+            "block_experts": zeros(TOKENS),
+            "total": zeros(1),
+            "experts": 9,
+            "block_size": 2,
+        },
+        aligned,
+    ),
+    "moe_act_and_mul": (
+        "moe_act_and_mul",
+        lambda: {"x": normal(TOKENS, 2 * DIM), "out": normal(TOKENS, DIM), "expert_ids": distinct(TOKENS, TOKENS) - 2},
+        filtered,
     ),
     "argmax": (
         "argmax",

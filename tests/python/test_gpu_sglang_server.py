@@ -12,8 +12,9 @@ if os.environ.get("KJIT_TEST_SERVER") != "1":
     pytest.skip("set KJIT_TEST_SERVER=1 to start SGLang servers", allow_module_level=True)
 
 TOOL = Path(__file__).resolve().parents[2] / "tools" / "bench" / "server"
-DENSE = ["qwen3-2l-fp8", "llama3-2l", "llama3-2l-fp8", "gemma3-6l"]
-SERVERS = [*(f"{case}:stock,kjit,bundle" for case in DENSE), "qwen3moe-2l", "qwen2-2l-fp16:stock,kjit,miss"]
+DENSE = ["qwen3-2l-fp8", "qwen3-fp8-2l", "llama3-2l", "llama3-2l-fp8", "gemma3-6l"]
+CASES = [*DENSE, "qwen3moe-2l", "qwen3moe-fp8-2l", "glm4moe-2l", "gptoss-2l"]
+SERVERS = [*(f"{case}:stock,kjit,bundle" for case in CASES), "qwen2-2l-fp16:stock,kjit,miss"]
 
 
 @pytest.fixture(scope="module")
@@ -31,8 +32,8 @@ def server(run, case, variant):
 
 
 @pytest.mark.parametrize("variant", ["kjit", "bundle"])
-@pytest.mark.parametrize("case", DENSE)
-def test_a_dense_server_has_stocks_logprobs_and_no_nvcc_build(run, case, variant):
+@pytest.mark.parametrize("case", CASES)
+def test_a_server_has_stocks_logprobs_and_no_nvcc_build(run, case, variant):
     ours = server(run, case, variant)
     assert ours["replies"] == server(run, case, "stock")["replies"]
     assert ours["nvcc_builds"] == []

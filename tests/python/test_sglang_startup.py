@@ -5,7 +5,6 @@ import logging
 from types import SimpleNamespace
 
 import pytest
-from sglang_rig import activation
 
 torch = pytest.importorskip("torch")
 
@@ -29,15 +28,6 @@ def test_nothing_is_loaded_after_start_up(driver):
         call(name)
     assert len(driver.launches) == 4
     assert kjit.stats() == before
-
-
-@pytest.mark.usefixtures("installed")
-@pytest.mark.parametrize(("layers", "builds"), [(["SiluAndMul"], []), (["SiluAndMul", "FusedMoE"], ["build"])])
-def test_experts_get_sglangs_activation_module_at_the_first_dense_call(layers, builds, driver, theirs):
-    _startup.prepare(runner_of(*layers))
-    assert theirs == []
-    activation.silu_and_mul(Tensor(3, 256))
-    assert (theirs, len(driver.launches)) == (builds, 1)
 
 
 @pytest.mark.usefixtures("installed")

@@ -30,6 +30,7 @@ _BARE_PACKAGES = (
     f"{_OPS}.kvcache",
     f"{_OPS}.layernorm",
     f"{_OPS}.memory",
+    f"{_OPS}.moe",
     f"{_OPS}.sampling",
 )
 

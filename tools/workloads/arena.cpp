@@ -162,6 +162,7 @@ std::vector<T> download(const Tensor& view) {
 template std::vector<std::uint8_t> download(const Tensor&);
 template std::vector<std::uint16_t> download(const Tensor&);
 template std::vector<std::int32_t> download(const Tensor&);
+template std::vector<float> download(const Tensor&);
 
 Tensor columns(Tensor matrix, std::int64_t first, std::int64_t count) {
   matrix.data = static_cast<char*>(matrix.data) + first * matrix.stride_bytes(1);

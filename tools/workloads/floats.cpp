@@ -53,6 +53,14 @@ void fill_normal(Arena& arena, const Tensor& view, double deviation, std::uint64
   });
 }
 
+void set_float(Arena& arena, const Tensor& view, Arena::Sizes index, float value) {
+  if (view.dtype == fp32) {
+    *arena.host<float>(view, index) = value;
+  } else {
+    *arena.host<std::uint16_t>(view, index) = static_cast<std::uint16_t>(FloatFormat::of(view.dtype).nearest(value));
+  }
+}
+
 std::vector<double> decoded(Arena& arena, const Tensor& view, Arena::Sizes row) {
   std::vector<double> values(static_cast<std::size_t>(width_of(view)));
   if (view.dtype == fp32) {

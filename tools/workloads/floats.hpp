@@ -42,6 +42,8 @@ Interval rounded(const FloatFormat& format, Interval value);
 /// Gives a view of fp16, bf16 or fp32 normally distributed values, in the host copy.
 void fill_normal(Arena& arena, const Tensor& view, double deviation, std::uint64_t seed);
 
+void set_float(Arena& arena, const Tensor& view, Arena::Sizes index, float value);
+
 /// The host copy of a row of such a view.
 std::vector<double> decoded(Arena& arena, const Tensor& view, Arena::Sizes row);
 

@@ -12,6 +12,9 @@ __all__ = [
     "can_use_argmax",
     "can_use_fused_inplace_qknorm_rope",
     "can_use_fused_qknorm_rope_store",
+    "can_use_moe_act_and_mul",
+    "can_use_moe_align",
+    "can_use_moe_route",
     "can_use_qknorm",
     "can_use_rmsnorm",
     "can_use_rope",
@@ -20,6 +23,9 @@ __all__ = [
     "can_use_topk",
     "fused_inplace_qknorm_rope",
     "fused_qknorm_rope_store",
+    "moe_act_and_mul",
+    "moe_align",
+    "moe_route",
     "plan_topk_v2",
     "qknorm",
     "rmsnorm",
@@ -43,6 +49,9 @@ SCHEMAS = (
     'act_and_mul(Tensor x, Tensor(a!) out, str activation="silu", str arithmetic="kjit") -> ()',
     'rmsnorm(Tensor x, Tensor weight, Tensor(a!) out, Tensor(b!)? residual, str norm="rms", float eps=1e-06) -> ()',
     "argmax(Tensor logits, Tensor(a!) out) -> ()",
+    "moe_route(Tensor logits, Tensor(a!) weights, Tensor(b!) ids, SymInt k, str scoring, Tensor? bias, SymInt groups, SymInt kept_groups, bool renormalize, float eps, float scale, SymInt shared_experts, float shared_weight, Tensor? valid_tokens) -> ()",
+    "moe_align(Tensor ids, Tensor(a!) sorted, Tensor(b!) block_experts, Tensor(c!) total, SymInt experts, SymInt block_size, bool drop_unassigned=False) -> ()",
+    "moe_act_and_mul(Tensor x, Tensor(a!) out, Tensor expert_ids, str activation, str arithmetic, SymInt rows_per_id, Tensor? sorted, Tensor? total, SymInt assignments=0) -> ()",
     "clamp_position(Tensor seq_lens, Tensor(a!) out) -> ()",
     "copy_fields(Tensor anchor, Tensor descriptor) -> ()",
 )
@@ -500,6 +509,139 @@ def argmax(logits: Tensor, out: Tensor | None = None) -> Tensor:
 def can_use_argmax(dtype: DType = "fp32", *, arch: Arch | None = None) -> bool:
     """Whether `argmax` takes this dtype."""
     return ask("can_use_argmax", dtype, arch)
+
+
+def moe_route(
+    logits: Tensor,
+    weights: Tensor | None = None,
+    ids: Tensor | None = None,
+    *,
+    k: int,
+    scoring: Literal["softmax", "sigmoid"] = "softmax",
+    bias: Tensor | None = None,
+    groups: int = 0,
+    kept_groups: int = 0,
+    renormalize: bool = False,
+    eps: float = 0.0,
+    scale: float = 1.0,
+    shared_experts: int = 0,
+    shared_weight: float = 1.0,
+    valid_tokens: Tensor | None = None,
+) -> tuple[Tensor, Tensor]:
+    """Picks each token's `k` best experts, and gives their weights and ids.
+
+    Args:
+        logits: fp32, fp16 or bf16 `[tokens, experts]`.
+        weights: fp32 `[tokens, k + shared_experts]`.
+        ids: int32, of the same shape. The best expert comes first, and the lowest among equals.
+        scoring: A softmax is of `logits + bias`. After a sigmoid, the bias counts only for the ranking.
+        bias: fp32, fp16 or bf16 `[experts]`.
+        groups: The experts form this many equal groups.
+        kept_groups: Only the experts of this many best groups are picked. 0 stands for all.
+        renormalize: Divides a token's weights by their sum plus `eps`.
+        scale: Multiplies the routed weights, last.
+        shared_experts: They take the last columns, with ids from `experts` on.
+        valid_tokens: One int32. Tokens from there on get weight 0 and id -1.
+    """
+    if weights is None:
+        check_can_allocate("moe_route: logits", logits)
+        weights = logits.new_empty((logits.shape[0], k + shared_experts), dtype=torch_dtype("float32"))
+    if ids is None:
+        check_can_allocate("moe_route: logits", logits)
+        ids = logits.new_empty((logits.shape[0], k + shared_experts), dtype=torch_dtype("int32"))
+    ops().moe_route(
+        logits,
+        weights,
+        ids,
+        k,
+        scoring,
+        bias,
+        groups,
+        kept_groups,
+        renormalize,
+        eps,
+        scale,
+        shared_experts,
+        shared_weight,
+        valid_tokens,
+    )
+    return weights, ids
+
+
+def can_use_moe_route(experts: int, k: int, dtype: DType = "bf16", *, arch: Arch | None = None) -> bool:
+    """Whether `moe_route` takes these sizes, and logits of this dtype."""
+    return ask("can_use_moe_route", experts, k, dtype, arch)
+
+
+def moe_align(
+    ids: Tensor,
+    sorted: Tensor | None = None,
+    block_experts: Tensor | None = None,
+    total: Tensor | None = None,
+    *,
+    experts: int,
+    block_size: int,
+    drop_unassigned: bool = False,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Sorts the elements of `ids` by expert, into blocks of `block_size`, for a grouped GEMM.
+
+    Args:
+        ids: int32 or int64: a vector, or contiguous `[tokens, k]`. An id out of range counts as -1.
+        sorted: int32 flat positions in `ids`. Padding is the size of `ids`.
+        block_experts: int32: each block's expert.
+        total: int32: how much of `sorted` is used. A second element gets the blocks of expert -1.
+        drop_unassigned: Leaves out those of expert -1, which otherwise come first.
+    """
+    if sorted is None:
+        check_can_allocate("moe_align: ids", ids)
+        sorted = ids.new_empty(
+            (ids.numel() + min(ids.numel(), experts + 1) * (block_size - 1),), dtype=torch_dtype("int32")
+        )
+    if block_experts is None:
+        check_can_allocate("moe_align: ids", ids)
+        block_experts = ids.new_empty((-(-sorted.shape[0] // max(block_size, 1)),), dtype=torch_dtype("int32"))
+    if total is None:
+        check_can_allocate("moe_align: ids", ids)
+        total = ids.new_empty((1,), dtype=torch_dtype("int32"))
+    ops().moe_align(ids, sorted, block_experts, total, experts, block_size, drop_unassigned)
+    return sorted, block_experts, total
+
+
+def can_use_moe_align(experts: int, *, arch: Arch | None = None) -> bool:
+    """Whether `moe_align` takes this many experts."""
+    return ask("can_use_moe_align", experts, arch)
+
+
+def moe_act_and_mul(
+    x: Tensor,
+    out: Tensor,
+    expert_ids: Tensor,
+    *,
+    activation: Literal["silu", "gelu", "gelu_tanh"] = "silu",
+    arithmetic: Literal["kjit", "sglang"] = "kjit",
+    rows_per_id: int = 0,
+    sorted: Tensor | None = None,
+    total: Tensor | None = None,
+    assignments: int = 0,
+) -> None:
+    """`act_and_mul` on the rows that belong to an expert. The others of `out` stay as they are.
+
+    Args:
+        x: fp16 or bf16 `[rows, 2 * width]`.
+        out: `[rows, width]`.
+        expert_ids: int32 or int64. A row whose id is negative is skipped.
+        arithmetic: "sglang" gives the bits of SGLang's kernels.
+        rows_per_id: 0 stands for 1.
+        sorted: From `moe_align`, for rows in its order. Its padding is skipped.
+        total: From `moe_align`.
+        assignments: The size of the ids it sorted.
+    """
+    ops().moe_act_and_mul(x, out, expert_ids, activation, arithmetic, rows_per_id, sorted, total, assignments)
+
+
+def can_use_moe_act_and_mul(dtype: DType = "bf16", *, arch: Arch | None = None) -> bool:
+    """Whether `moe_act_and_mul` takes this dtype."""
+    return ask("can_use_moe_act_and_mul", dtype, arch)
 
 
 def clamp_position(seq_lens: Tensor, out: Tensor | None = None) -> Tensor:

@@ -51,6 +51,7 @@ def _options(arguments: list[str]) -> argparse.Namespace:
     parser.add_argument("timed", **servers, help="compared and timed")
     parser.add_argument("--check", **servers, help="only compared")
     parser.add_argument("--out", type=Path, required=True, help="the folder for server.json, kernels.txt and the logs")
+    parser.add_argument("--caches", type=Path, help="where --check keeps Triton's and stock's builds between runs")
     parser.add_argument("--no-profile", dest="profile", action="store_false", help="leave out each kernel's time")
     parser.add_argument("--timeout", type=float, default=480, help="seconds after which all is stopped")
     parser.add_argument("--port", type=int, default=23000, help="the first server's")
@@ -152,9 +153,11 @@ def main(arguments: list[str]) -> int:
     groups = [*options.timed, *options.check]
     named = [(name, variant, group in options.timed) for group in groups for name, variant in group]
     with tempfile.TemporaryDirectory(prefix="kjit-server-", ignore_cleanup_errors=True) as work:
+        shared = (options.caches or Path(work) / "shared-caches").resolve()
+        ports = itertools.count(options.port, _PORTS_PER_SERVER)
         servers = [
-            Server(name, variant, Path(work), options.port + _PORTS_PER_SERVER * i, timed=timed, deadline=deadline)
-            for i, (name, variant, timed) in enumerate(named)
+            Server(name, variant, Path(work), next(ports), shared_caches=None if timed else shared, deadline=deadline)
+            for name, variant, timed in named
         ]
         environment = _environment(servers, options.flags)
         with ThreadPoolExecutor(len(servers)) as pool:

@@ -67,8 +67,12 @@ def _draw_weights(_: None, model: Any, *__: object, **___: object) -> None:
 
     for name, weight in model.named_parameters():
         generator = torch.Generator(weight.device).manual_seed(zlib.crc32(name.encode()))
-        noise = torch.randn(weight.shape, generator=generator, device=weight.device, dtype=weight.dtype)
-        weight.data.copy_(noise.mul_(0.1).add_(1) if "norm" in name else noise.mul_(0.02))
+        is_fp8 = weight.element_size() == 1  # its size is then in its scales
+        dtype = torch.bfloat16 if is_fp8 else weight.dtype
+        noise = torch.randn(weight.shape, generator=generator, device=weight.device, dtype=dtype)
+        if "norm" in name or "weight_scale" in name:
+            noise.mul_(0.1).add_(1)
+        weight.data.copy_(noise if is_fp8 or "norm" in name else noise.mul_(0.02))
 
 
 def _record_plugin() -> None:

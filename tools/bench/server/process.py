@@ -37,7 +37,11 @@ _NO_PROXY = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 class Server:
-    def __init__(self, name: str, variant: str, work: Path, port: int, *, timed: bool, deadline: float) -> None:
+    def __init__(
+        self, name: str, variant: str, work: Path, port: int, *, shared_caches: Path | None, deadline: float
+    ) -> None:
+        """A timed server shares no caches."""
+        self._shared_caches, timed = shared_caches, shared_caches is None
         self.name, self.variant, self.case = name, variant, CASES[name]
         self.port, self.timed, self.deadline = port, timed, deadline
         self.folder = work / f"{name}.{variant}"
@@ -57,9 +61,9 @@ class Server:
         return left
 
     def _environment(self) -> dict[str, str]:
-        """Every cache starts empty. Untimed servers share those whose builds are not being counted."""
+        """Untimed servers share the caches whose builds are not being counted."""
         own = self.folder / "caches"
-        shared = own if self.timed else self.folder.parent / "shared-caches"
+        shared = self._shared_caches or own
         is_stock = self.variant in ("stock", "control")
         toolchain = ("KJIT_NVRTC_LIBRARY", "KJIT_CUDA_PATH", "KJIT_WORKER")
         inherited = {key: value for key, value in os.environ.items() if not key.startswith("KJIT_") or key in toolchain}

@@ -7,7 +7,6 @@ from .cases import CASES
 
 Result = dict[str, Any]
 
-_HOOKED_MODULES = ("kvcache", "qknorm", "fused_rope", "sampling_argmax", "clamp_position", "small_field_copy")
 _FEWEST_DISTINCT_TOKENS = 8
 _TIMES = {"graph_us": "graph", "wall_us": "wall", "profiled_us": "profiled", "node_us": "trivial kernel"}
 
@@ -38,8 +37,7 @@ def _plugin_faults(result: Result) -> Iterator[str]:
         if not hook["active"] and name != "fused_attention":
             yield f"{name} was not hooked"
     for build in result["nvcc_builds"]:
-        if case.is_dense or build["module"].split()[0] in _HOOKED_MODULES:
-            yield f"SGLang built {build['module']}"
+        yield f"SGLang built {build['module']}"
     if result["variant"] == "bundle" and result["kjit_stats"]["compiles"]:
         yield "kjit compiled"
 

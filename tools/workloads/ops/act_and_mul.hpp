@@ -21,6 +21,22 @@ struct ActivationCase {
   Spec spec() const { return ops::act_and_mul_template()(dtype); }
 };
 
+/// What fp32 arithmetic may give. Each bound has a few units for the operations and the special function.
+inline Interval activated(ops::Activation activation, ops::Arithmetic arithmetic, double x) {
+  if (activation == ops::Activation::kGelu) {
+    return around(x * std::erfc(-x / std::numbers::sqrt2) / 2, 8 * kUnit * std::fabs(x) + kLeastNormal);
+  }
+  const double cubic = std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x);
+  const double exponent = activation == ops::Activation::kSilu ? x : 2 * cubic;
+  const double exact = x / (1 + std::exp(-exponent));
+  if (activation == ops::Activation::kGeluTanh && arithmetic == ops::Arithmetic::kSglang) {
+    return around(exact, std::fabs(x) * 0x1p-11 + kLeastNormal);  // PTX's bound for tanh.approx.
+  }
+  // The exponent's own error grows with it, and a sigmoid below the least normal number is flushed.
+  const double relative = (8 * std::clamp(-exponent, 1.0, 1e3) + 12) * kUnit;
+  return around(exact, std::fabs(exact) * relative + (std::fabs(x) + 1) * kLeastNormal);
+}
+
 class ActivationCall : public Workload {
  public:
   explicit ActivationCall(const ActivationCase& about) : Workload(Arena::Memory::kDevice) {
@@ -42,27 +58,12 @@ class ActivationCall : public Workload {
  private:
   void call(Runtime& runtime) const override { ops::act_and_mul(runtime, args, rig().stream); }
 
-  /// What fp32 arithmetic may give. Each bound has a few units for the operations and the special function.
-  Interval activated(double x) const {
-    if (args.activation == ops::Activation::kGelu) {
-      return around(x * std::erfc(-x / std::numbers::sqrt2) / 2, 8 * kUnit * std::fabs(x) + kLeastNormal);
-    }
-    const double cubic = std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x);
-    const double exponent = args.activation == ops::Activation::kSilu ? x : 2 * cubic;
-    const double exact = x / (1 + std::exp(-exponent));
-    if (args.activation == ops::Activation::kGeluTanh && args.arithmetic == ops::Arithmetic::kSglang) {
-      return around(exact, std::fabs(x) * 0x1p-11 + kLeastNormal);  // PTX's bound for tanh.approx.
-    }
-    // The exponent's own error grows with it, and a sigmoid below the least normal number is flushed.
-    const double relative = (8 * std::clamp(-exponent, 1.0, 1e3) + 12) * kUnit;
-    return around(exact, std::fabs(exact) * relative + (std::fabs(x) + 1) * kLeastNormal);
-  }
-
   std::string expect() override {
     return accept_rows(arena, "out", args.out, [&](Arena::Sizes row) {
       const std::vector<double> x = decoded(arena, args.x, row);
       std::vector<Interval> out(x.size() / 2);
-      for (std::size_t index = 0; index < out.size(); ++index) out[index] = activated(x[index]) * x[out.size() + index];
+      for (std::size_t index = 0; index < out.size(); ++index)
+        out[index] = activated(args.activation, args.arithmetic, x[index]) * x[out.size() + index];
       return out;
     });
   }

@@ -37,14 +37,7 @@ class ArgmaxCall : public Workload {
   }
   std::int64_t bytes() const override { return args.logits.shape[0] * args.logits.stride_bytes(0); }
 
-  void set(std::int64_t row, std::int64_t column, float value) {
-    if (args.logits.dtype == fp32) {
-      *arena.host<float>(args.logits, {row, column}) = value;
-    } else {
-      *arena.host<std::uint16_t>(args.logits, {row, column}) =
-          static_cast<std::uint16_t>(FloatFormat::of(args.logits.dtype).nearest(value));
-    }
-  }
+  void set(std::int64_t row, std::int64_t column, float value) { set_float(arena, args.logits, {row, column}, value); }
 
   ops::ArgmaxArgs args;
 

@@ -23,11 +23,8 @@ from ._hook import (
     Function,
     Hook,
     Keywords,
-    build_as_sglang_would,
     decline_unknown,
 )
-
-ACTIVATION_MODULE = f"{OPS}.activation.activation"
 
 ONE_WARP_HEAD_DIMS = (64, 128, 256)
 """The heads that SGLang sums in one warp, which is the order that kjit follows."""
@@ -197,18 +194,24 @@ def run_activation(
     **unknown: object,
 ) -> Tensor:
     decline_unknown(more, unknown)
-    if expert_ids is not None:  # the other arguments only count with it
-        raise DeclinedError("expert_ids is given")
-    if is_compiling() and not _ops.can_use_act_and_mul(input.dtype):
+    if is_compiling() and expert_ids is None and not _ops.can_use_act_and_mul(input.dtype):
         _specs.decline(_specs.act_and_mul(input.dtype))
-    build_as_sglang_would(ACTIVATION_MODULE, "activation_module", input.dtype, fast_math=True)
+    if is_compiling() and expert_ids is not None and not _ops.can_use_moe_act_and_mul(input.dtype):
+        _specs.decline(_specs.moe_act_and_mul(input.dtype))
     activation: Any = op_name
-    if input.ndim == 2:
+    if input.ndim == 2 and expert_ids is None:
         return _ops.act_and_mul(input, out, activation=activation, arithmetic="sglang")
     width = input.shape[-1] // 2
     if out is None:
         out = input.new_empty((*input.shape[:-1], width))
-    _ops.act_and_mul(input.view(-1, 2 * width), out.view(-1, width), activation=activation, arithmetic="sglang")
+    rows = (input, out) if input.ndim == 2 else (input.view(-1, 2 * width), out.view(-1, width))
+    if expert_ids is None:  # the other arguments only count with it
+        _ops.act_and_mul(*rows, activation=activation, arithmetic="sglang")
+    else:
+        _ops.moe_act_and_mul(
+            *rows, expert_ids, activation=activation, arithmetic="sglang", rows_per_id=expert_step,
+            sorted=sorted_token_ids, total=num_tokens_post_padded, assignments=num_valid_tokens,
+        )  # fmt: skip
     return out
 
 

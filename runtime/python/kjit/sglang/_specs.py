@@ -53,6 +53,14 @@ def act_and_mul(dtype: DType) -> Need:
     return _need("act_and_mul", dtype=dtype)
 
 
+def moe_act_and_mul(dtype: DType) -> Need:
+    return _need("moe_act_and_mul", dtype=dtype)
+
+
+def moe_route(experts: int, k: int, dtype: DType) -> Need:
+    return _need("moe_route", experts=experts, k=k, dtype=dtype)
+
+
 def rmsnorm(dtype: DType) -> Need:
     return _need("rmsnorm", dtype=dtype)
 
@@ -67,6 +75,7 @@ def store_kv_index(head_bytes: int) -> Need:
 
 ARGMAX = argmax("fp32")
 CLAMP_POSITION = _need("clamp_position")
+MOE_ALIGN = _need("moe_align")
 COPY_FIELDS = _need("copy_fields")
 TOPK = _need("topk_v2")
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from .._errors import Error, NotCachedError
 from .._runtime import preload
-from . import _calls, _layers, _specs, _topk
+from . import _layers, _moe, _specs, _topk
 from ._attention import FP8, LAYERS, FusedAttention
 from ._hook import LOGGER, REFUSALS, DeclinedError, Function, other_bits_allowed, partly_hooked
 from ._specs import Need
@@ -75,6 +75,7 @@ def _certain_needs(names: set[str], runner: Any) -> Iterator[Need]:
 
 def _likely_needs(modules: list[Any], forwards: list[FusedAttention], runner: Any) -> Iterator[Need]:
     """Only a layer's forward knows what it calls. These are built ahead so that they are built side by side."""
+    yield from _moe.needs(modules, runner)
     fused = {part for forward in forwards for part in forward.layer.modules()}
     for module in modules:
         if module in fused:
@@ -124,10 +125,8 @@ def prepare(runner: Any) -> None:
     """Loads the kernels that the model will call, and gives its attention layers the one-launch forward."""
     modules = list(runner.model.modules())
     names = _class_names(modules)
-    # Long prompts reach the ragged top-k, and large batches of experts the filtered activations.
-    partly_hooked.add(_topk.MODULE)
-    if "FusedMoE" in names:
-        partly_hooked.add(_calls.ACTIVATION_MODULE)
+    partly_hooked.add(_topk.MODULE)  # long prompts reach the ragged top-k
+    _moe.prepare(modules)
 
     forwards = list(_fused_forwards([module for module in modules if _is_attention(module)], runner))
     certain = [*_certain_needs(names, runner), *(forward.need for forward in forwards)]

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from . import _attention, _calls, _norms, _startup, _topk
+from . import _attention, _calls, _moe, _norms, _startup, _topk
 from ._hook import LOGGER, OPS, Function, Hook, Watch, hooks_of, other_bits_allowed
 from ._status import HookStatus, Status
 
@@ -29,13 +29,14 @@ KERNELS = [
     _calls.QknormHook(),
     *hooks_of(f"{OPS}.layernorm.norm", _calls.can_use_fused_inplace_qknorm),
     *hooks_of(f"{OPS}.attention.rope", _calls.apply_rope_inplace, _calls.apply_rope_inplace_with_kvcache),
-    *hooks_of(_calls.ACTIVATION_MODULE, _calls.run_activation),
+    *hooks_of(f"{OPS}.activation.activation", _calls.run_activation),
     *hooks_of(f"{OPS}.sampling.argmax_jit", _calls.argmax),
     *hooks_of(f"{OPS}.attention.clamp_position", _calls.clamp_position_cuda),
     Hook(f"{_FIELD_COPY}:_run_host_desc", _calls.small_field_copy, "small_field_copy"),
     *hooks_of(_FIELD_COPY, _calls.small_field_copy_available),
     *hooks_of(_topk.MODULE, _topk.topk_transform_paged, _topk.plan_topk_v2),
     _topk.PlannedHook(),
+    *_moe.HOOKS,
     *DIFFUSION,
     *_norms.JIT_HOOKS,
 ]
@@ -48,7 +49,8 @@ START_UP = [
 
 def for_this_process() -> list[Hook]:
     """A hook imports its module. A process that runs a model has the heavy ones already, and no other needs them."""
-    return [*KERNELS, BUILD_WATCH, *(hook for hook in (*_norms.AOT_HOOKS, *START_UP) if hook.module in sys.modules)]
+    imported = [hook for hook in (*_norms.AOT_HOOKS, *START_UP) if hook.module in sys.modules]
+    return [*KERNELS, BUILD_WATCH, *imported, *(hook for hook in _moe.SERVER_HOOKS if hook.function())]
 
 
 def _is_nvidia() -> bool:

@@ -59,6 +59,8 @@ inline float fast_reciprocal(float value) {
   return flushed(1.0F / flushed(value));
 }
 
+inline float fast_exp2(float value) { return value < -126.0F ? 0.0F : std::exp2(value); }
+inline float fast_divide(float dividend, float divisor) { return dividend / divisor; }
 inline float fast_tanh(float value) { return std::tanh(value); }
 
 inline u32 cluster_rank() { return emulator::block_rank(); }

@@ -1,0 +1,73 @@
+#include "kjit/ops/moe_act_and_mul.hpp"
+
+#include "ops/gating.hpp"
+#include "ops/row_filter.hpp"
+
+namespace kjit::ops {
+namespace {
+
+/// Up to here, reading the dead rows takes less time than a second round trip.
+constexpr u32 kMaxEagerPieces = 1U << 15U;
+
+/// Two for each gate, of which the second is eager, and then the unaligned one.
+std::vector<std::string> entries() {
+  std::vector<std::string> names;
+  for (const char* gate : kGates) {
+    for (const bool is_eager : {false, true})
+      names.push_back(text("kjit::kernels::moe_act_and_mul<{{dtype}}, kjit::kernels::Gate::{}, {}>", gate, is_eager));
+  }
+  names.emplace_back("kjit::kernels::moe_act_and_mul_unaligned<{dtype}>");
+  return names;
+}
+
+void plan(const Model& model, Needs& needs) {
+  if (model.experts)
+    needs.add(text("dtype={}", name_of(model.dtype.value)), {model.experts->count.from, model.dtype.from});
+}
+
+}  // namespace
+
+const Template& moe_act_and_mul_template() {
+  static const Template* const kTemplate = immortal({
+      .name = "moe_act_and_mul",
+      .entries = entries(),
+      .params = {half_dtype()},
+      .summary = "act_and_mul on the rows that belong to an expert",
+      .common = {"dtype=bf16"},
+  });
+  return *kTemplate;
+}
+
+Support can_use_moe_act_and_mul(Runtime& runtime, const ActAndMulKey& key, std::optional<Target> target) {
+  return runtime.can_use(moe_act_and_mul_template()(key.dtype), target);
+}
+
+void moe_act_and_mul(Runtime& runtime, const MoeActAndMulArgs& args, Stream stream) {
+  Matcher match("moe_act_and_mul");
+  const Gating gating = gating_of(match, {args.x, args.out, args.activation, args.arithmetic});
+  const kernels::MoeActAndMulParams params{gating.params, row_filter(match, args, args.x.shape[0])};
+  if (params.rows.pieces == 0) return;
+
+  const std::size_t of_gate = 2 * static_cast<std::size_t>(params.rows.gate);
+  runtime.kernel(moe_act_and_mul_template()(args.x.dtype), match.device())
+      .entry(gating.is_aligned ? of_gate + (params.rows.pieces <= kMaxEagerPieces ? 1 : 0) : 2 * kGates.size())
+      .launch(gating.launch(stream), params);
+}
+
+Op moe_act_and_mul_op() {
+  using A = MoeActAndMulArgs;
+  const Function apply = call<A, moe_act_and_mul>(
+      "moe_act_and_mul", "`act_and_mul` on the rows that belong to an expert. The others of `out` stay as they are.",
+      {in<&A::x>("x", "fp16 or bf16 `[rows, 2 * width]`."), out<&A::out>("out", "`[rows, width]`."),
+       in<&A::expert_ids>("expert_ids", "int32 or int64. A row whose id is negative is skipped."),
+       in<&A::activation>("activation"), in<&A::arithmetic>("arithmetic", kArithmeticDoc),
+       in<&A::rows_per_id>("rows_per_id", "0 stands for 1."),
+       in<&A::sorted>("sorted", "From `moe_align`, for rows in its order. Its padding is skipped."),
+       in<&A::total>("total", "From `moe_align`."),
+       in<&A::assignments>("assignments", "The size of the ids it sorted.")});
+  const Function can_use = query<ActAndMulKey, can_use_moe_act_and_mul>(
+      "can_use_moe_act_and_mul", "Whether `moe_act_and_mul` takes this dtype.", {in<&ActAndMulKey::dtype>("dtype")});
+  return {moe_act_and_mul_template, {apply, can_use}, plan};
+}
+
+}  // namespace kjit::ops
