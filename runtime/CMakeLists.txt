@@ -9,10 +9,11 @@ add_custom_command(
 file(GLOB sources CONFIGURE_DEPENDS base/*.cpp spec/*.cpp cache/*.cpp compile/*.cpp driver/*.cpp engine/*.cpp ops/*.cpp
   plan/*.cpp typed/*.cpp capi/*.cpp)
 
+file(GLOB remote_sources CONFIGURE_DEPENDS remote/*.cpp)
 file(GLOB op_sources ops/*.cpp)
 
 # The whole runtime with its internals visible, for the shared library, the worker and the tests.
-add_library(kjit_core STATIC ${sources} embedded_kernels.cpp)
+add_library(kjit_core STATIC ${sources} ${remote_sources} embedded_kernels.cpp)
 target_include_directories(kjit_core PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/runtime ${PROJECT_SOURCE_DIR})
 # Lets calls between exported functions be inlined, and bound without the PLT.
 target_compile_options(kjit_core PRIVATE -fno-semantic-interposition)
@@ -39,3 +40,5 @@ target_link_libraries(kjit PRIVATE $<BUILD_INTERFACE:kjit_options> Threads::Thre
 target_link_options(kjit PRIVATE LINKER:-Bsymbolic-functions LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(kjit PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} LINKER_LANGUAGE CXX
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+
+include(remote/redis/module.cmake)

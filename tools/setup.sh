@@ -67,10 +67,14 @@ need_build_tools() {
   need_header libxxhash-dev xxhash.h
   need_header libcli11-dev CLI/CLI.hpp
   need_header nlohmann-json3-dev nlohmann/json.hpp
+  need_header libhiredis-dev hiredis/hiredis.h
+  need_header libssl-dev openssl/ssl.h
 }
 
 need_test_tools() {
   have_header catch2/catch.hpp || need_header 'libcatch2-dev|catch2' catch2/catch_all.hpp
+  need_program redis-server redis-server
+  need_program openssl openssl
   local include
   include=$("${KJIT_PYTHON:-python3}" -c 'import sysconfig; print(sysconfig.get_path("include"))' 2>/dev/null) || true
   [[ -f $include/Python.h ]] || missing+=(python3-dev)

@@ -124,6 +124,10 @@ typedef struct kjit_stats {
   uint64_t disk_nanoseconds;
   uint64_t compile_nanoseconds;
   uint64_t load_nanoseconds;
+  uint64_t remote_hits;
+  uint64_t remote_uploads;
+  uint64_t remote_errors; /* Requests that failed or timed out, and entries that were refused. */
+  uint64_t remote_nanoseconds;
 } kjit_stats;
 
 /* Set `struct_size` first. */

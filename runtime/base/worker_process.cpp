@@ -27,6 +27,16 @@
 namespace kjit {
 namespace {
 
+/// The remote cache's URL may hold a password, and a worker has no use for any of its settings.
+std::vector<char*> worker_environment() {
+  std::vector<char*> variables;
+  for (char** variable = environ; variable != nullptr && *variable != nullptr; ++variable) {
+    if (!std::string_view(*variable).starts_with("KJIT_REMOTE_")) variables.push_back(*variable);
+  }
+  variables.push_back(nullptr);
+  return variables;
+}
+
 /// Library and worker come from one build; this catches a worker left over from another.
 constexpr std::string_view kProtocol = "kjit-worker " KJIT_VERSION;
 
@@ -132,7 +142,8 @@ class Child {
 
     std::string name = program.string();
     const std::array<char*, 2> argv{name.data(), nullptr};
-    const int error = posix_spawn(&pid_, program.c_str(), &actions, &attributes, argv.data(), environ);
+    const int error =
+        posix_spawn(&pid_, program.c_str(), &actions, &attributes, argv.data(), worker_environment().data());
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     if (error == 0) return;

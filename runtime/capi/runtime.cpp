@@ -68,7 +68,11 @@ kjit_status kjit_get_stats(const kjit_runtime* runtime, kjit_stats* stats) {
                          .failures = now.failures,
                          .disk_nanoseconds = nanoseconds(now.disk_time),
                          .compile_nanoseconds = nanoseconds(now.compile_time),
-                         .load_nanoseconds = nanoseconds(now.load_time)};
+                         .load_nanoseconds = nanoseconds(now.load_time),
+                         .remote_hits = now.remote_hits,
+                         .remote_uploads = now.remote_uploads,
+                         .remote_errors = now.remote_errors,
+                         .remote_nanoseconds = nanoseconds(now.remote_time)};
     std::memset(stats, 0, all.struct_size);
     std::memcpy(stats, &all, std::min(all.struct_size, sizeof(all)));
   });

@@ -8,6 +8,7 @@
 #include "compile/cubin.hpp"
 #include "compile/header_report.hpp"
 #include "engine/permit.hpp"
+#include "remote/remote_build.hpp"
 #include "spec/manifest.hpp"
 
 namespace kjit {
@@ -25,6 +26,11 @@ Digest digest_of(const Builder::Tools& tools) {
   return wire_digest(nvrtc.identity, tools.why_no_nvrtc, paths);
 }
 
+bool can_load(Driver& driver, const Entry& entry) {
+  const std::optional<int> version = driver.version();
+  return !version || driver_loads(*version, entry.description.compiler);
+}
+
 }  // namespace
 
 /// A spec's sources as they are now, and what a look in the cache needs.
@@ -35,6 +41,7 @@ struct Builder::Job {
   Request request;
   bool may_compile = false;
   std::string what;
+  RemoteBuild* remote = nullptr;
   Recipe recipe{};
   Digest key{};
   std::optional<Error> read_fault{};
@@ -44,7 +51,9 @@ struct Builder::Job {
 std::string label(const Spec& spec, Target target) { return text("{} for {}", spec.text(target), target.name()); }
 
 Builder::Builder(const Config& config, const Log& log, Counters& counters, Driver& driver)
-    : config_(&config), log_(&log), counters_(&counters), driver_(&driver), toolkit_(config), cache_(config, log) {}
+    : config_(&config), log_(&log), counters_(&counters), driver_(&driver), toolkit_(config), cache_(config, log) {
+  if (!config.remote_cache.empty()) remote_ = std::make_shared<RemoteCache>(config, log, counters);
+}
 
 const Builder::Tools& Builder::tools() {
   if (const Tools* known = tools_.peek()) return *known;
@@ -93,8 +102,9 @@ Build Builder::build(const Spec& spec, Target target, Request request) {
 
 Build Builder::build_with(const Tools& found, const Spec& spec, Target target, Request request) {
   Permit permit(*config_, *log_, cache_, {config_->jobs, request.jobs});
+  RemoteBuild remote(remote_.get(), target);
   while (true) {
-    Job job{&found, &spec, target, request, request.insists() || !config_->no_compile, label(spec, target)};
+    Job job{&found, &spec, target, request, request.insists() || !config_->no_compile, label(spec, target), &remote};
     job.recipe = timed(counters_->disk_nanoseconds, [&] { return make_recipe(spec, target, found.search); });
     job.key = key_of(job.recipe);
     if (std::optional<Build> hit = find_cached(job)) return std::move(*hit);
@@ -105,19 +115,25 @@ Build Builder::build_with(const Tools& found, const Spec& spec, Target target, R
     if (const Error* error = refusal.standing(request.insists())) throw Error(*error);
 
     Duty::run_all();
-    if (permit.try_acquire({job.key, found.nvrtc->identity})) {
-      // The lock's last holder may have finished since the first look.
+    const bool is_permitted = permit.try_acquire({job.key, found.nvrtc->identity});
+    if (is_permitted) {
+      const bool is_leased = remote.try_lease(job.key);
+      // The last holder of the lock or the lease may have finished since the first look.
       if (std::optional<Build> hit = find_cached(job)) return std::move(*hit);
-      return compile_and_save(job, refusal, permit);
+      if (is_leased) return compile_and_save(job, refusal, permit);
+      permit.end_turn();  // The lock stays, so that one process of a host waits on the server for all.
     }
     job.recipe = {};  // The sources may be many megabytes, and the line long.
-    permit.wait(job.what);
+    is_permitted ? remote.wait(job.what) : permit.wait(job.what);
   }
 }
 
 std::optional<Build> Builder::find_cached(Job& job) {
   std::optional<Entry> entry = timed(counters_->disk_nanoseconds, [&] { return find_entry(job); });
-  if (!entry) return std::nullopt;
+  if (!entry) {
+    entry = fetch_entry(job);
+    return entry ? std::optional(Build{std::move(*entry), true}) : std::nullopt;
+  }
   try {
     check_loadable(entry->binary, job.recipe.entries, job.target);  // Release 0.1 cached whatever NVRTC gave.
   } catch (const Error& error) {
@@ -125,15 +141,28 @@ std::optional<Build> Builder::find_cached(Job& job) {
   }
   ++counters_->disk_hits;
   (*log_)(LogLevel::kDebug, "found {} in the cache", job.what);
+  if (job.request.insists()) job.remote->replenish(*entry);
   return Build{std::move(*entry), true};
+}
+
+/// From the remote cache, and onto the disk. It chooses among compilers as `find_entry` does.
+std::optional<Entry> Builder::fetch_entry(const Job& job) {
+  const std::optional<NvrtcFile>& nvrtc = job.tools->nvrtc;
+  std::optional<Entry> entry =
+      job.may_compile && nvrtc
+          ? job.remote->find({job.key, nvrtc->identity})
+          : job.remote->find_variant(job.key, [this](const Entry& variant) { return can_load(*driver_, variant); });
+  if (!entry) return std::nullopt;
+  ++counters_->remote_hits;
+  timed(counters_->disk_nanoseconds, [&] { cache_.try_save(*entry); });
+  (*log_)(LogLevel::kInfo, "fetched {} from the remote cache in {:.3f} s", job.what,
+          std::chrono::duration<double>(job.watch.elapsed()).count());
+  return entry;
 }
 
 /// Where there will be no compile, any compiler's entry will do.
 std::optional<Entry> Builder::find_entry(Job& job) {
-  const auto is_loadable = [&](const Entry& entry) {
-    const std::optional<int> version = driver_->version();
-    return !version || driver_loads(*version, entry.description.compiler);
-  };
+  const auto is_loadable = [&](const Entry& entry) { return can_load(*driver_, entry); };
   if (const std::optional<NvrtcFile>& nvrtc = job.tools->nvrtc) {
     std::optional<Entry> own = cache_.find({job.key, nvrtc->identity}, &job.read_fault);
     if (job.may_compile || (own && is_loadable(*own))) return own;
@@ -173,6 +202,7 @@ Build Builder::compile_and_save(const Job& job, Refusal& refusal, Permit& permit
   });
   (*log_)(LogLevel::kInfo, "compiled {} in {:.3f} s{}", job.what,
           std::chrono::duration<double>(job.watch.elapsed()).count(), aside(build.differences));
+  job.remote->upload(build.entry, job.request.insists());
   if (compiled.identity != job.tools->nvrtc->identity) find_tools();  // It was upgraded in place.
   return build;
 }

@@ -7,6 +7,7 @@
 
 #include "cache/checkup.hpp"
 #include "compile/header_report.hpp"
+#include "remote/checkup.hpp"
 
 namespace kjit {
 namespace {
@@ -32,7 +33,10 @@ class Doctor {
     examine_nvrtc();
     CacheCheckup cache = check_cache(engine_->builder().cache());
     std::ranges::move(cache.findings, std::back_inserter(findings_));
-    examine_prewarmed(cache);
+    RemoteCheckup remote;
+    if (RemoteCache* server = engine_->builder().remote()) remote = check_remote(*server);
+    std::ranges::move(remote.findings, std::back_inserter(findings_));
+    if (!remote.is_readable) examine_prewarmed(cache);  // Otherwise the disk may well start empty.
     return std::move(findings_);
   }
 

@@ -211,9 +211,11 @@ Ref plan_manifest(Arguments args) { return wrap(kjit::plan_manifest(to_text(unpa
 Ref stats(Arguments args) {
   unpack<0>(args);
   const Stats now = runtime().stats();
-  return own(Py_BuildValue("{sksksksksdsdsd}", "memory_entries", now.memory_entries, "disk_hits", now.disk_hits,
+  return own(Py_BuildValue("{sksksksksdsdsdsksksksd}", "memory_entries", now.memory_entries, "disk_hits", now.disk_hits,
                            "compiles", now.compiles, "failures", now.failures, "disk_seconds", seconds(now.disk_time),
-                           "compile_seconds", seconds(now.compile_time), "load_seconds", seconds(now.load_time)));
+                           "compile_seconds", seconds(now.compile_time), "load_seconds", seconds(now.load_time),
+                           "remote_hits", now.remote_hits, "remote_uploads", now.remote_uploads, "remote_errors",
+                           now.remote_errors, "remote_seconds", seconds(now.remote_time)));
 }
 
 }  // namespace

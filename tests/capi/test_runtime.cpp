@@ -67,7 +67,7 @@ TEST_CASE("programs built with an older or a newer header work") {
   host.args.num_split = 3;  // Invalid, were it read.
   CHECK(kjit_store_cache(host.runtime, &host.args, nullptr) == KJIT_OK);
 
-  kjit_stats older{offsetof(kjit_stats, failures), 0, 0, 0, 777, 0, 0, 0};
+  kjit_stats older{offsetof(kjit_stats, failures), 0, 0, 0, 777, 0, 0, 0, 0, 0, 0, 0};
   REQUIRE(kjit_get_stats(host.runtime, &older) == KJIT_OK);
   CHECK((older.compiles == 1 && older.failures == 777));
 }

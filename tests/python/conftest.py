@@ -7,6 +7,7 @@ import textwrap
 from pathlib import Path
 
 import pytest
+from redis_server import redis  # noqa: F401
 from stand_in import FakeCuda
 
 FAKE_CUDA = os.environ.get("KJIT_TEST_FAKE_CUDA")
@@ -46,3 +47,12 @@ def run_python(tmp_path):
         return done
 
     return run
+
+
+@pytest.fixture
+def fleet(driver, redis, tmp_path):  # noqa: F811
+    from fleet import Fleet
+
+    hosts = Fleet(tmp_path, redis.url)
+    yield hosts
+    hosts.close()

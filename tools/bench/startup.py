@@ -69,6 +69,7 @@ def _serve(job: _Job, parent: Connection) -> None:
     if job.empty_cache:
         os.environ[_CACHE_VARIABLES[job.library]] = job.empty_cache
         os.environ.pop("KJIT_CACHE_READ_DIRS", None)
+        os.environ.pop("KJIT_REMOTE_CACHE", None)
     else:
         os.environ["SGLANG_CRASH_ON_JIT_COMPILE"] = "1"
     torch.set_grad_enabled(False)

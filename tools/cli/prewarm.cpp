@@ -35,8 +35,8 @@ std::string_view status_name(PrewarmStatus status) {
   return status == PrewarmStatus::kCached ? kCached : kFailed;
 }
 
-std::vector<Line> build(const std::vector<Spec>& specs, const std::vector<Target>& targets, std::size_t jobs) {
-  Runtime runtime;
+std::vector<Line> build(Runtime& runtime, const std::vector<Spec>& specs, const std::vector<Target>& targets,
+                        std::size_t jobs) {
   // Given no targets the runtime finds the GPUs itself, and can then fall back on a new chip's family.
   if (targets.empty()) local_targets(runtime);
   const ProgressBar bar;
@@ -61,16 +61,22 @@ Line look_up(Runtime& runtime, const Spec& spec, Target target) {
   }
 }
 
-std::vector<Line> survey(const std::vector<Spec>& specs, std::vector<Target> targets) {
+Config config_for(const PrewarmFlags& flags) {
   Config config = Config::from_environment();
-  config.no_compile = true;
-  Runtime runtime(config);
+  if (flags.dry_run) {
+    config.no_compile = true;
+    config.remote_cache.clear();  // A fetch would write to the disk.
+  }
+  return config;
+}
+
+std::vector<Line> survey(Runtime& runtime, const std::vector<Spec>& specs, std::vector<Target> targets) {
   if (targets.empty()) targets = local_targets(runtime);
   std::vector<Line> lines;
   std::set<std::tuple<std::uint64_t, std::string, Target>> seen;
   for (const Spec& spec : specs) {
     for (const Target target : targets) {
-      const Spec resolved = spec.resolved(target, config.pdl);
+      const Spec resolved = spec.resolved(target, runtime.config().pdl);
       if (seen.emplace(spec.template_id(), resolved.text(), target).second) {
         lines.push_back(look_up(runtime, resolved, target));
       }
@@ -141,16 +147,29 @@ Exit prewarm(const Selection& selection, const PrewarmFlags& flags, Format forma
   const std::vector<Spec>& specs = plan.specs();
   const std::vector<Target> targets = all_targets(selection);
   const auto start = std::chrono::steady_clock::now();
-  std::vector<Line> lines = flags.dry_run ? survey(specs, targets) : build(specs, targets, flags.jobs);
+  Runtime runtime(config_for(flags));
+  std::vector<Line> lines =
+      flags.dry_run ? survey(runtime, specs, targets) : build(runtime, specs, targets, flags.jobs);
   const auto time = std::chrono::steady_clock::now() - start;
 
   add_origins(lines, plan);
   for (const std::string& note : plan.notes()) write_stderr("kjit note: " + printable(note) + "\n");
   print_errors(lines);
+  const bool has_remote = !runtime.config().remote_cache.empty();
+  const Stats stats = runtime.stats();
   if (format == Format::kJson) {
-    print_json(lines_json(lines, plan, flags.dry_run));
+    Json report = lines_json(lines, plan, flags.dry_run);
+    if (has_remote) {
+      report["remote"] = {
+          {"fetched", stats.remote_hits}, {"uploaded", stats.remote_uploads}, {"errors", stats.remote_errors}};
+    }
+    print_json(report);
   } else {
     print_text(lines, flags.dry_run, time);
+    if (has_remote) {
+      fmt::print("remote cache: {} fetched, {} uploaded, {} errors\n", stats.remote_hits, stats.remote_uploads,
+                 stats.remote_errors);
+    }
   }
   return count(lines, kFailed) == 0 ? Exit::kSuccess : Exit::kFailure;
 }

@@ -19,6 +19,10 @@ class Stats(TypedDict):
     disk_seconds: float
     compile_seconds: float
     load_seconds: float
+    remote_hits: int
+    remote_uploads: int
+    remote_errors: int
+    remote_seconds: float
 
 
 class Prewarmed(NamedTuple):

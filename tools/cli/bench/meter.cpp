@@ -129,6 +129,7 @@ Config ScratchDirectory::config() const {
   Config config = Config::from_environment();
   config.cache_dir = path_;
   config.cache_read_dirs.clear();
+  config.remote_cache.clear();
   config.no_compile = false;
   return config;
 }

@@ -1,0 +1,194 @@
+#include "remote/channel.hpp"
+
+#include <algorithm>
+#include <condition_variable>
+#include <cstdlib>
+#include <list>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <stdexcept>
+#include <utility>
+
+#include "base/once.hpp"
+#include "base/text_file.hpp"
+#include "base/thread.hpp"
+
+namespace kjit::remote {
+namespace {
+
+/// A pod's start takes one connection, and a fleet at rest none.
+constexpr std::chrono::seconds kLinger{2};
+
+struct Request {
+  Commands commands;
+  std::optional<Deadline> deadline;  ///< If empty, the time runs from its turn.
+  std::function<void(Answer&)> then;
+};
+
+/// A channel's state in one process, which its thread may keep after the channel has gone.
+struct Line {
+  const Client* client;
+  Address address;
+  std::chrono::milliseconds timeout;
+  std::list<Request> waiting{};
+  bool has_thread = false;
+  bool is_reporting = false;
+  bool is_closing = false;
+  bool is_abandoned = false;
+};
+
+std::unique_ptr<Connection> log_in(const Line& line, Deadline deadline) {
+  const Address& address = line.address;
+  std::unique_ptr<Connection> connection = line.client->connect(address, deadline);
+  if (!address.password.empty() || !address.user.empty()) {
+    Commands auth{{"AUTH", address.password}};
+    if (!address.user.empty()) auth[0].insert(auth[0].begin() + 1, address.user);
+    // The server's own words are left out, since they may quote the command.
+    if (connection->exchange(auth, deadline)[0].kind == Reply::Kind::kError) {
+      throw std::runtime_error("the server refused the user name or password");
+    }
+  }
+  if (address.database != 0) {
+    const Reply reply = connection->exchange({{"SELECT", std::to_string(address.database)}}, deadline)[0];
+    if (reply.kind == Reply::Kind::kError) throw std::runtime_error("cannot select the database: " + complaint(reply));
+  }
+  return connection;
+}
+
+Answer send(const Line& line, std::unique_ptr<Connection>& connection, const Commands& commands, Deadline deadline) {
+  const bool is_reused = connection != nullptr;
+  try {
+    if (!is_reused) connection = log_in(line, deadline);
+    return {.replies = connection->exchange(commands, deadline)};
+  } catch (const std::length_error& error) {
+    connection.reset();
+    return {.fault = error.what(), .is_oversized = true};
+  } catch (const std::exception& error) {
+    connection.reset();
+    // The server may have restarted since the last request. Every command of kjit's is safe to repeat.
+    return is_reused ? send(line, connection, commands, deadline) : Answer{.fault = error.what()};
+  }
+}
+
+class Switchboard {
+ public:
+  void submit(const Channel& channel, const Client& client, Request request) {
+    std::unique_lock lock(mutex_);
+    std::shared_ptr<Line>& line = lines_[&channel];
+    if (!line) line.reset(new Line{&client, channel.address(), channel.timeout()});
+    if (!line->has_thread && !is_exiting_) {
+      std::thread thread = start_thread([this, line] { serve(*line); });
+      line->has_thread = thread.joinable();
+      if (line->has_thread) thread.detach();
+    }
+    if (!line->has_thread) {
+      lock.unlock();
+      Answer answer{.fault = "cannot start a thread"};
+      return request.then(answer);
+    }
+    line->waiting.push_back(std::move(request));
+    changed_.notify_all();
+    // A forked child inherits the registration.
+    if (static constinit std::atomic_flag registered; !registered.test_and_set()) {
+      static_cast<void>(std::atexit([] { for_this_process<Switchboard>().close(nullptr); }));
+    }
+  }
+
+  /// Null stands for every channel, and for good.
+  void close(const Channel* channel) {
+    std::unique_lock lock(mutex_);
+    is_exiting_ |= channel == nullptr;
+    std::vector<std::shared_ptr<Line>> closing;
+    for (const auto& [owner, line] : lines_) {
+      if (channel != nullptr && owner != channel) continue;
+      line->is_closing = true;
+      closing.push_back(line);
+    }
+    lines_.erase(channel);
+    changed_.notify_all();
+    const Deadline start = Clock::now();
+    for (const std::shared_ptr<Line>& line : closing) {
+      changed_.wait_until(lock, start + line->timeout, [&] { return !line->has_thread; });
+      line->is_abandoned = true;
+      changed_.wait(lock, [&] { return !line->is_reporting; });
+    }
+  }
+
+ private:
+  void serve(Line& line) {
+    std::unique_ptr<Connection> connection;
+    std::unique_lock lock(mutex_);
+    while (!line.is_abandoned) {
+      changed_.wait_for(lock, kLinger, [&] { return !line.waiting.empty() || line.is_closing; });
+      if (line.waiting.empty()) break;
+      std::list<Request> served;
+      served.splice(served.end(), line.waiting, line.waiting.begin());
+      lock.unlock();
+      const Request& first = served.front();
+      Answer answer = send(line, connection, first.commands, first.deadline.value_or(Clock::now() + line.timeout));
+      lock.lock();
+      if (line.is_abandoned) break;
+
+      // Those behind it would each wait as long to learn the same.
+      if (!answer.fault.empty() && !answer.is_oversized) served.splice(served.end(), line.waiting);
+      line.is_reporting = true;
+      lock.unlock();
+      for (const Request& request : served) request.then(answer);
+      lock.lock();
+      line.is_reporting = false;
+      changed_.notify_all();
+    }
+    connection.reset();
+    line.has_thread = false;
+    changed_.notify_all();
+  }
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::map<const Channel*, std::shared_ptr<Line>> lines_;
+  bool is_exiting_ = false;
+};
+
+}  // namespace
+
+std::string complaint(const Reply& error) {
+  constexpr std::size_t kMostCharacters = 160;
+  return "the server says: " + excerpt(error.text, kMostCharacters);
+}
+
+Channel::Channel(Address address, std::chrono::milliseconds timeout)
+    : address_(std::move(address)), timeout_(timeout) {}
+
+Channel::~Channel() { for_this_process<Switchboard>().close(this); }
+
+Answer Channel::ask(const Client& client, Commands commands, Deadline deadline) const {
+  struct Slot {
+    std::atomic<int> is_filled{0};
+    Answer answer;
+  };
+  const auto slot = std::make_shared<Slot>();
+  const auto fill = [slot](Answer& answer) {
+    slot->answer = {std::move(answer.replies), answer.fault, answer.is_oversized};
+    slot->is_filled = 1;
+    wake_all(slot->is_filled);
+  };
+  for_this_process<Switchboard>().submit(*this, client, {std::move(commands), deadline, fill});
+
+  struct Late {};
+  try {
+    const Duty watch_clock([&](Progress) {
+      if (Clock::now() >= deadline) throw Late();
+    });
+    wait_while(slot->is_filled, 0);
+  } catch (const Late&) {
+    return {.fault = "no answer within KJIT_REMOTE_TIMEOUT"};
+  }
+  return std::move(slot->answer);
+}
+
+void Channel::post(const Client& client, Commands commands, std::function<void(Answer&)> then) const {
+  for_this_process<Switchboard>().submit(*this, client, {std::move(commands), std::nullopt, std::move(then)});
+}
+
+}  // namespace kjit::remote
