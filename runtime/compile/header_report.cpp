@@ -27,6 +27,18 @@ int version_in(const Path& header, std::string_view macro) try {
   return 0;
 }
 
+/// NVRTC's errors about host code don't say that this is what they are.
+std::string_view explain_host_code(std::string_view log) {
+  const auto says = [&](std::string_view words) { return log.find(words) != std::string_view::npos; };
+  if (says(R"(namespace "std" has no member)")) {
+    return "\na name of std needs its own #include, and host-only headers such as <iostream> and <vector> declare "
+           "nothing here; put host code inside #ifndef __CUDACC_RTC__";
+  }
+  const bool is_host_code = says("__host__ function") || says("device-side kernel launch") ||
+                            says("exception handling") || says(R"(identifier "cuda)");
+  return is_host_code ? "\nNVRTC compiles device code only; put host code inside #ifndef __CUDACC_RTC__" : "";
+}
+
 }  // namespace
 
 HeaderFolder::HeaderFolder(Path path) : path_(std::move(path)) {
@@ -52,8 +64,8 @@ std::string explain_headers(const Recipe& recipe, const SearchPath& search, cons
       used.push_back(source.include_dir);
   }
   const std::vector<HeaderFolder> folders(used.begin(), used.end());
-  std::string lines;
-  if (!folders.empty()) lines = "\nheaders came from " + join(folders, std::mem_fn(&HeaderFolder::text), " and ");
+  std::string lines(explain_host_code(log));
+  if (!folders.empty()) lines += "\nheaders came from " + join(folders, std::mem_fn(&HeaderFolder::text), " and ");
   if (std::ranges::any_of(folders, [&](const HeaderFolder& folder) { return folder.is_foreign_to(nvrtc); })) {
     lines += text("\nthat is another major version of CUDA than {}; {}", nvrtc, kForeignHeadersFix);
   }

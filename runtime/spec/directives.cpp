@@ -133,13 +133,18 @@ class Scanner {
     const std::string_view word = source_.substr(start, at_ - start);
     const std::string_view before = std::exchange(last_word_, word);
     if (word == "typedef" && start >= typedef_end_) typedef_end_ = source_.find(';', at_);
+    if (branches_.is_dead()) return;
+    if (before == "std" && !source_.substr(0, start).ends_with("cuda::std::")) {
+      found_.implicit_used |= implicit_header_for_std(word);
+    }
     const ImplicitHeaders header = implicit_header_for(word);
-    if (header.none() || branches_.is_dead()) return;
+    if (header.none()) return;
     skip_blanks();
     const bool is_given_value = (peek() == '=' && !rest().starts_with("==")) || peek() == '{';
     const bool is_type = word.front() >= 'a';
     const bool is_declared = is_type ? at_ == typedef_end_ || (before == "using" && is_given_value) : is_given_value;
-    (is_declared ? found_.implicit_declared : found_.implicit_used) |= header;
+    if (is_declared) found_.implicit_declared |= implicit_headers_against(word);
+    found_.implicit_used |= header;
   }
 
   void read_has_include() {
@@ -156,7 +161,7 @@ class Scanner {
 
   void read_define() {
     const std::string& name = found_.macros.emplace_back(take_word());
-    found_.implicit_declared |= implicit_header_for(name);
+    found_.implicit_declared |= implicit_headers_against(name);
     const std::size_t start = at_;
     std::string parameter = take_argument();
     if (std::optional<Mention> header = starts_header() ? take_header() : std::nullopt) {

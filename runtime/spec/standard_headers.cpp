@@ -58,8 +58,12 @@ constexpr std::array kRows{
 };
 #undef KJIT_LIBCUDACXX
 
+// Places in kImplicitHeaders.
+constexpr std::size_t kStdint = 2;
+constexpr std::size_t kTraits = 4;
+
 /// In the order of kImplicitHeaders.
-constexpr std::array<std::string_view, kImplicitHeaders.size()> kImplicitNames{
+constexpr std::array<std::string_view, kTraits> kImplicitNames{
     " INFINITY NAN HUGE_VAL HUGE_VALF M_E M_LOG2E M_LOG10E M_LN2 M_LN10 M_PI M_PI_2 M_PI_4 M_1_PI M_2_PI M_2_SQRTPI"
     " M_SQRT2 M_SQRT1_2 ",
     " CHAR_BIT SCHAR_MIN SCHAR_MAX UCHAR_MAX CHAR_MIN CHAR_MAX SHRT_MIN SHRT_MAX USHRT_MAX INT_MIN INT_MAX UINT_MAX"
@@ -88,10 +92,26 @@ ImplicitHeaders implicit_header_for(std::string_view word) {
   const bool is_macro = word.size() >= 3 && word.size() <= 10 && word[0] < 'a' && word[2] < 'a';
   const bool is_type = word.size() >= 4 && (word[0] == 'u' || (word[0] == 'i' && word.ends_with("_t")));
   ImplicitHeaders found;
-  for (std::size_t index = 0; (is_macro || is_type) && index < found.size(); ++index) {
+  for (std::size_t index = 0; (is_macro || is_type) && index < kImplicitNames.size(); ++index) {
     found[index] = lists(kImplicitNames.at(index), word);
   }
   return found;
+}
+
+ImplicitHeaders implicit_header_for_std(std::string_view word) {
+  if (word.ends_with("_t") || word.ends_with("_v")) word.remove_suffix(2);
+  const bool is_trait =
+      word.starts_with("is_") || word.starts_with("remove_") || word.ends_with("_sequence") ||
+      lists(
+          " enable_if conditional void decay common_type make_signed make_unsigned integral_constant bool_constant"
+          " true_type false_type declval pair make_pair swap numeric_limits min max ",
+          word);
+  return ImplicitHeaders().set(kTraits, is_trait);
+}
+
+ImplicitHeaders implicit_headers_against(std::string_view word) {
+  ImplicitHeaders found = implicit_header_for(word);
+  return found.set(kTraits, found[kStdint]);  // libcu++ declares the integers too.
 }
 
 }  // namespace kjit
