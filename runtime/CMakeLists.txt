@@ -7,7 +7,7 @@ add_custom_command(
   COMMENT "Embedding the kernel templates")
 
 file(GLOB sources CONFIGURE_DEPENDS base/*.cpp spec/*.cpp cache/*.cpp compile/*.cpp driver/*.cpp engine/*.cpp ops/*.cpp
-  plan/*.cpp typed/*.cpp capi/*.cpp)
+  plan/*.cpp typed/*.cpp tune/*.cpp capi/*.cpp)
 
 file(GLOB remote_sources CONFIGURE_DEPENDS remote/*.cpp)
 file(GLOB op_sources ops/*.cpp)

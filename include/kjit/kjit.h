@@ -48,7 +48,7 @@ typedef struct CUstream_st* kjit_stream;
 enum { KJIT_CURRENT_DEVICE = -1 };
 
 /* These numbers are DLPack's. */
-enum { KJIT_DEVICE_CPU = 1, KJIT_DEVICE_CUDA = 2, KJIT_DEVICE_CUDA_MANAGED = 13 };
+enum { KJIT_DEVICE_CPU = 1, KJIT_DEVICE_CUDA = 2, KJIT_DEVICE_CUDA_HOST = 3, KJIT_DEVICE_CUDA_MANAGED = 13 };
 enum {
   KJIT_INT = 0,
   KJIT_UINT = 1,
@@ -182,6 +182,8 @@ typedef struct kjit_declaration {
 /* The template lives as long as the runtime. */
 KJIT_C_API kjit_status kjit_add_template(kjit_runtime* runtime, const kjit_declaration* declaration,
                                          const kjit_template** added);
+/* After an edit: the template's specs read its files again at their next use. */
+KJIT_C_API kjit_status kjit_reload(kjit_runtime* runtime, const kjit_template* edited);
 /* The template lives as long as the process. */
 KJIT_C_API kjit_status kjit_builtin_template(const char* name, const kjit_template** found);
 
@@ -214,7 +216,8 @@ typedef enum kjit_arg_kind {
   KJIT_ARG_FLOAT = 3,
   KJIT_ARG_BOOL = 4,
   KJIT_ARG_STRUCT = 5,
-  KJIT_ARG_TENSOR = 6 /* Passes the data pointer, once the dtype and device have been checked. */
+  KJIT_ARG_TENSOR =
+      6 /* Passes the data pointer, once the dtype and device have been checked. The host's must be pinned. */
 } kjit_arg_kind;
 
 /* Such as `{KJIT_ARG_FLOAT, sizeof(factor), &factor}`. */
@@ -231,12 +234,48 @@ typedef struct kjit_launch_config {
   int64_t cluster[3]; /* Zeros for none. */
   size_t shared_bytes;
   size_t entry; /* By its place in the declaration. */
+  /* 1 makes all blocks resident at once. 0 is an error for a kernel that synchronizes its grid; -1 says that this
+   * launch won't. */
+  int64_t cooperative;
 } kjit_launch_config;
 
 /* Checks the arguments against the kernel's own signature, and launches on the device of the first tensor among them,
  * or else on the current device. */
 KJIT_C_API kjit_status kjit_launch(kjit_runtime* runtime, const kjit_spec* spec, const kjit_launch_config* config,
                                    const kjit_arg* args, size_t arg_count, kjit_stream stream);
+
+/* The occupancy at the config's block, cluster and shared memory. `resident_blocks` is the largest cooperative grid on
+ * the stream. Either result may be null. */
+KJIT_C_API kjit_status kjit_occupancy(kjit_runtime* runtime, const kjit_spec* spec, const kjit_launch_config* config,
+                                      int32_t device, kjit_stream stream, int32_t* blocks_per_multiprocessor,
+                                      int32_t* resident_blocks);
+
+/* A spec's `__device__` or `__constant__` variable, by its name in C++. Either result may be null. */
+KJIT_C_API kjit_status kjit_variable(kjit_runtime* runtime, const kjit_spec* spec, int32_t device, const char* name,
+                                     void** address, size_t* size);
+/* Copies from device or host memory in the stream's order. Host memory may be reused at once. */
+KJIT_C_API kjit_status kjit_write_variable(kjit_runtime* runtime, const kjit_spec* spec, int32_t device,
+                                           const char* name, size_t offset, const void* from, size_t bytes,
+                                           kjit_stream stream);
+/* Copies to host memory, and waits for the stream. */
+KJIT_C_API kjit_status kjit_read_variable(kjit_runtime* runtime, const kjit_spec* spec, int32_t device,
+                                          const char* name, size_t offset, void* to, size_t bytes, kjit_stream stream);
+
+/* The lists follow the tensor's dimensions, outermost first. A kernel gives its coordinates the other way round. */
+typedef struct kjit_tensor_map_options {
+  size_t struct_size;
+  int64_t box[4];       /* The tile that one copy moves: 1 to 256 elements each way. */
+  int64_t steps[4];     /* Takes every n-th element, up to 8. 0 stands for 1. */
+  int32_t swizzle;      /* In shared memory, in bytes: 0, 32, 64 or 128. */
+  int32_t l2_promotion; /* How many bytes L2 fetches at a time: 0, 64, 128 or 256. */
+  int64_t nan_fill;     /* What lies outside the tensor reads as NaN rather than 0. */
+} kjit_tensor_map_options;
+
+enum { KJIT_TENSOR_MAP_SIZE = 128 };
+
+/* Writes a TMA descriptor, a CUtensorMap, to the KJIT_TENSOR_MAP_SIZE bytes at `map`. Pass it as a KJIT_ARG_STRUCT. */
+KJIT_C_API kjit_status kjit_tensor_map(kjit_runtime* runtime, const kjit_tensor* tensor,
+                                       const kjit_tensor_map_options* options, void* map);
 
 /* ---- Built-in ops, which kjit/ops.h declares ---- */
 

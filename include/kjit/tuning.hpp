@@ -39,8 +39,8 @@ struct Example {
 };
 
 struct TuneOptions {
-  /// How far a candidate's floats may lie from the default's, as a share of the default's magnitude at that place plus
-  /// its root mean square. The default depends on the dtype. Integers must be equal.
+  /// How far a candidate's floats may lie from the default's, as a share of the magnitude at that place plus the
+  /// tensor's median magnitude. Left unset, it goes by the dtype. Integers must be equal. Infinity checks nothing.
   std::optional<double> tolerance{};
   bool again = false;  ///< Tunes even where a winner is recorded, and replaces it.
   /// Counts builds and trials. Called one call at a time, on any thread.

@@ -1,5 +1,6 @@
 #include "cache/bundle.hpp"
 
+#include <algorithm>
 #include <functional>
 #include <set>
 
@@ -9,6 +10,7 @@
 #include "cache/bundle_list.hpp"
 #include "cache/disk_cache.hpp"
 #include "cache/index.hpp"
+#include "cache/record_files.hpp"
 #include "cache/staging.hpp"
 #include "cache/sweep.hpp"
 
@@ -29,18 +31,40 @@ std::optional<Entry> load_from_any(std::span<const Store> stores, const EntryId&
   return std::nullopt;
 }
 
+/// The latest of each contest that was held for one of the entries, sorted by id.
+std::vector<Record> records_for(std::span<const Store> stores, std::span<const EntryId> entries) {
+  std::vector<Record> records;
+  for (const Store& store : stores) {
+    const RecordFiles files(store);
+    for (const RecordId& id : files.ids()) {
+      if (!std::ranges::binary_search(entries, id.key, {}, &EntryId::recipe)) continue;
+      try {
+        if (std::optional<Record> record = files.load(id)) keep_latest(records, std::move(*record));
+      } catch (const Error& error) {
+        fail(ErrorKind::kIo, "{}; tune again, or delete it", error.what());
+      }
+    }
+  }
+  std::ranges::sort(records, {}, &Record::id);
+  return records;
+}
+
 /// Opens its files without following any link below the root.
 class BundleReader {
  public:
   explicit BundleReader(const Path& root) : store_(root) {}
 
-  std::vector<EntryId> ids() const {
+  BundleList list() const {
     return read(store_.root() / kBundleListName,
                 [](const InputFile& file) { return decode_bundle_list(file.read_all(kMaxBundleListBytes)); });
   }
 
   Entry entry(const EntryId& id) const {
     return read(store_.path_of(id), [&](const InputFile& file) { return read_entry(file, id); });
+  }
+
+  Record record(const RecordId& id) const {
+    return read(RecordFiles(store_).path_of(id), [&](const InputFile& file) { return read_record(file, id); });
   }
 
  private:
@@ -111,18 +135,27 @@ cache::Tally write_bundle(std::span<const Store> stores, const Path& destination
   }
   if (ids.empty()) fail(ErrorKind::kNotCached, "the cache has no such entries to export; run kjit prewarm first");
   staging.put(bundle.index_path(), encode_index(std::move(records)));
-  staging.put(bundle.root() / kBundleListName, encode_bundle_list(ids));
+  BundleList list{ids};
+  for (const Record& record : records_for(stores, ids)) {
+    const std::string bytes = encode_record(record);
+    staging.put(RecordFiles(bundle).path_of(list.records.emplace_back(record.id())), bytes);
+    ++written.files;
+    written.bytes += bytes.size();
+  }
+  staging.put(bundle.root() / kBundleListName, encode_bundle_list(list));
   staging.commit();
   return written;
 }
 
 cache::Imported cache::import_bundle(const Config& config, const std::filesystem::path& bundle) {
   const BundleReader reader(folder_path(bundle));
-  std::vector<EntryId> ids;
+  BundleList list;
+  std::vector<Record> records;
   try {
-    ids = reader.ids();
+    list = reader.list();
+    for (const RecordId& id : list.records) records.push_back(reader.record(id));
     std::uint64_t bytes = 0;
-    for (const EntryId& id : ids) bytes += encode_entry(reader.entry(id)).size();
+    for (const EntryId& id : list.entries) bytes += encode_entry(reader.entry(id)).size();
     if (config.cache_max_size != 0 && bytes > low_water(config.cache_max_size)) {
       throw Error(ErrorKind::kIo, too_big_for_cap(bytes, config.cache_max_size));
     }
@@ -136,11 +169,21 @@ cache::Imported cache::import_bundle(const Config& config, const std::filesystem
   const Log log(config.log_level, config.log_sink);
   const DiskCache cache(writable_only, log);
   Imported imported;
-  for (const EntryId& id : ids) {
+  for (const EntryId& id : list.entries) {
     if (cache.find(id)) {
       ++imported.present;
     } else {
       imported.added.bytes += cache.save(reader.entry(id));
+      ++imported.added.files;
+    }
+  }
+  // After the entries, so that whoever sees a record finds its winner.
+  for (const Record& record : records) {
+    const RecordFiles files(cache.writable().value());
+    if (files.load_if_whole(record.id())) {
+      ++imported.present;
+    } else {
+      imported.added.bytes += encode_record(files.settle(record)).size();
       ++imported.added.files;
     }
   }

@@ -11,7 +11,8 @@
 namespace kjit {
 
 /// Writes the entries that have one of the keys and one of the options' targets, from every compiler. No keys, or no
-/// targets, means all. Each comes from the first store that has it whole.
+/// targets, means all. Each comes from the first store that has it whole. The tuning records of those entries go with
+/// them.
 cache::Tally write_bundle(std::span<const Store> stores, const Path& destination, const std::set<Digest>& keys,
                           const cache::ExportOptions& options);
 

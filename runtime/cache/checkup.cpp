@@ -8,6 +8,7 @@
 #include "base/format.hpp"
 #include "cache/bundle_list.hpp"
 #include "cache/key_lock.hpp"
+#include "cache/record_files.hpp"
 
 namespace kjit {
 namespace {
@@ -80,8 +81,11 @@ class Examiner {
     try {
       const std::optional<InputFile> list = InputFile::open(path);
       if (!list) return;
-      const auto is_missing = [&](const EntryId& id) { return access(store.path_of(id).c_str(), F_OK) != 0; };
-      const auto missing = std::ranges::count_if(decode_bundle_list(list->read_all(kMaxBundleListBytes)), is_missing);
+      const auto [entries, records] = decode_bundle_list(list->read_all(kMaxBundleListBytes));
+      const auto count_missing = [](const auto& files, const auto& ids) {
+        return std::ranges::count_if(ids, [&](const auto& id) { return access(files.path_of(id).c_str(), F_OK) != 0; });
+      };
+      const auto missing = count_missing(store, entries) + count_missing(RecordFiles(store), records);
       if (missing > 0)
         note(Health::kWarning, text("{}: {} of the entries on its list are missing", store.root(), missing),
              kCopyAgain);

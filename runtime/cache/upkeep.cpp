@@ -1,5 +1,8 @@
 // Listing, verifying, trimming and clearing a cache.
 
+#include <algorithm>
+
+#include "cache/record_files.hpp"
 #include "cache/store.hpp"
 #include "cache/sweep.hpp"
 #include "kjit/cache.hpp"
@@ -46,9 +49,38 @@ std::vector<Item> list(const Config& config) { return survey(config, Depth::kDes
 
 std::vector<Item> verify(const Config& config) { return survey(config, Depth::kAsDispatch); }
 
+std::vector<Winner> winners(const Config& config) {
+  const std::optional<Store> store = Store::writable(config);
+  if (!store) return {};
+  const RecordFiles files(*store);
+  std::vector<Winner> found;
+  std::vector<Record> latest;
+  for (const RecordId& id : files.ids()) {
+    try {
+      const std::optional<InputFile> input = InputFile::open(files.path_of(id));
+      if (!input) continue;
+      store->check_trust(files.path_of(id), *input);
+      keep_latest(latest, read_record(*input, id));
+    } catch (const Error& error) {
+      found.push_back({.path = files.path_of(id), .key = id.key.hex(), .damage = error.what()});
+    }
+  }
+  std::ranges::sort(latest, {}, [](const Record& record) {
+    return std::tie(record.contest.key, record.contest.gpu, record.contest.bucket);
+  });
+  for (const Record& record : latest) {
+    found.push_back({files.path_of(record.id()), record.contest.key.hex(), record.contest.gpu, record.sizes,
+                     record.spec, static_cast<double>(record.nanoseconds) / 1000});
+  }
+  return found;
+}
+
 Tally clear(const Config& config) {
   const std::optional<Store> store = Store::writable(config);
-  return store ? remove_everything(*store) : Tally();
+  if (!store) return {};
+  const Tally records = RecordFiles(*store).remove_all();
+  const Tally entries = remove_everything(*store);
+  return {records.files + entries.files, records.bytes + entries.bytes};
 }
 
 Tally gc(const Config& config) {

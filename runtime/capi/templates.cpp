@@ -1,6 +1,3 @@
-#include <array>
-#include <memory_resource>
-
 #include "bindings/convert.hpp"
 #include "capi/boundary.hpp"
 #include "kjit/ops/registry.hpp"
@@ -10,8 +7,6 @@ using namespace kjit::bindings;
 using namespace kjit::capi;
 
 namespace {
-
-static_assert(static_cast<int>(ArgKind::kStruct) == KJIT_ARG_STRUCT && kCurrentDevice == KJIT_CURRENT_DEVICE);
 
 template <class T = std::string>
 std::vector<T> to_vector(const char* const* strings) {
@@ -50,51 +45,6 @@ Declaration read_declaration(const kjit_declaration& given) {
 
 const kjit_template* wrap(const Template& kept) { return reinterpret_cast<const kjit_template*>(&kept); }
 
-Dim3 to_dim3(std::span<const std::int64_t, 3> sizes) {
-  return {sizes[0], sizes[1] != 0 ? sizes[1] : 1, sizes[2] != 0 ? sizes[2] : 1};
-}
-
-/// A launch's arguments. They stay on the stack unless there are dozens.
-class Arguments {
- public:
-  // NOLINTNEXTLINE(*-member-init): buffer_ is raw storage.
-  Arguments(const Spec& spec, std::span<const kjit_arg> given) : tensors_(&memory_), args_(&memory_) {
-    tensors_.reserve(given.size());  // An Arg points into its tensor, which must not move.
-    args_.reserve(given.size());
-    for (const kjit_arg& arg : given) {
-      if (const char* problem = add(arg)) {
-        reject(spec.text() + ": argument " + std::to_string(args_.size() + 1), problem);
-      }
-    }
-  }
-
-  std::span<const Arg> all() const { return args_; }
-
-  /// A tensor in host memory is left for the kernel to refuse.
-  int device() const {
-    const auto first = std::ranges::find_if(tensors_, [](const Tensor& tensor) { return tensor.device >= 0; });
-    return first != tensors_.end() ? first->device : kCurrentDevice;
-  }
-
- private:
-  const char* add(const kjit_arg& arg) {
-    if (arg.value == nullptr) return "has a null value; it takes the address of what is passed";
-    if (arg.kind < KJIT_ARG_POINTER || arg.kind > KJIT_ARG_TENSOR) return "has an unknown kind";
-    if (arg.kind != KJIT_ARG_TENSOR) {
-      args_.emplace_back(arg.value, ArgType{static_cast<ArgKind>(arg.kind), arg.size});
-      return nullptr;
-    }
-    const char* problem = to_tensor(*static_cast<const kjit_tensor*>(arg.value), tensors_.emplace_back());
-    if (problem == nullptr) args_.emplace_back(tensors_.back());
-    return problem;
-  }
-
-  std::array<std::byte, 4096> buffer_;
-  std::pmr::monotonic_buffer_resource memory_{buffer_.data(), buffer_.size()};
-  std::pmr::vector<Tensor> tensors_;
-  std::pmr::vector<Arg> args_;
-};
-
 }  // namespace
 
 kjit_status kjit_add_template(kjit_runtime* runtime, const kjit_declaration* declaration, const kjit_template** added) {
@@ -102,6 +52,10 @@ kjit_status kjit_add_template(kjit_runtime* runtime, const kjit_declaration* dec
     required(added, "added") = nullptr;
     *added = wrap(unwrap(runtime).add(read_declaration(current_version(declaration, "declaration"))));
   });
+}
+
+kjit_status kjit_reload(kjit_runtime* runtime, const kjit_template* edited) {
+  return guarded([&] { unwrap(runtime).reload(required(reinterpret_cast<const Template*>(edited), "the template")); });
 }
 
 kjit_status kjit_builtin_template(const char* name, const kjit_template** found) {
@@ -119,14 +73,3 @@ kjit_status kjit_spec_create(const kjit_template* of, const char* values, kjit_s
 }
 
 void kjit_spec_destroy(kjit_spec* spec) { delete spec; }
-
-kjit_status kjit_launch(kjit_runtime* runtime, const kjit_spec* spec, const kjit_launch_config* config,
-                        const kjit_arg* args, size_t arg_count, kjit_stream stream) {
-  return guarded([&] {
-    const kjit_launch_config given = current_version(config, "config");
-    const Arguments arguments(unwrap(spec), array(args, arg_count, "args"));
-    Launch launch{to_dim3(given.grid), to_dim3(given.block), to_dim3(given.cluster), given.shared_bytes, stream};
-    if (launch.cluster.x == 0) launch.cluster.x = 1;
-    unwrap(runtime).kernel(unwrap(spec), arguments.device()).entry(given.entry).launch_with(launch, arguments.all());
-  });
-}

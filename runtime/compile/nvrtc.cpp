@@ -16,6 +16,7 @@
 #include "compile/build_id.hpp"
 #include "compile/cubin.hpp"
 #include "compile/ptxas_report.hpp"
+#include "spec/grid_sync.hpp"
 #include "spec/signature.hpp"
 
 namespace kjit {
@@ -220,6 +221,7 @@ Compiled run_nvrtc(const Path& library, const Recipe& recipe, bool with_ptx, Ven
                                      .signature = signature_codes(program.lowered_name(signature_expression(entry))),
                                      .resources = report.resources(symbol)});
   }
+  mark_grid_syncs(program.ptx(), result.binary);
   result.binary.cubin = program.cubin();
   if (result.binary.cubin.empty()) {
     throw Verdict(ErrorKind::kCompile, text("{} gave no cubin with these options", result.compiler.name()));

@@ -55,6 +55,16 @@ const Template& Engine::keep(Template added) {
   return templates_[{++template_count_}].get([&] { return std::move(added); });
 }
 
+void Engine::reload(const Template& edited) {
+  start_generation(edited.id());
+  for (std::uint64_t place = template_count_; place > 0; --place) {
+    const Template* copy = templates_[{place}].peek();
+    if (copy == nullptr || copy->id() == edited.id() || copy->declaration().fields.empty()) continue;
+    if (copy->name() == edited.name() && copy->declaration().file == edited.declaration().file)
+      start_generation(copy->id());
+  }
+}
+
 void Engine::start_generation(std::uint64_t template_id) {
   ++generations_[{template_id}];
   hits_.for_each(template_id, [](auto& hit) { hit = nullptr; });
@@ -114,8 +124,11 @@ const Module* Engine::try_module(const Spec& spec, int device) {
 
 void Engine::run_errand(Errand& errand, const Spec& spec, Context context, int device) {
   try {
-    errand.refusal.attempt(Refusal::Retry::kEagerly, false,
-                           [&] { return &module_in(context.id != 0 ? context : driver_.context(device), spec); });
+    errand.refusal.attempt(Refusal::Retry::kEagerly, false, [&] {
+      if (context.id == 0) context = driver_.context(device);
+      winners_->load(context, spec);  // First, since the spec's own module is what says that all is ready.
+      return &module_in(context, spec);
+    });
   } catch (const std::exception& error) {
     log_refusal(spec, Target(), error.what());
   }
@@ -161,7 +174,8 @@ bool Engine::has_room_for(const Build& build) {
 
 Outcome Engine::build(const Spec& spec, Destination destination, Request request) {
   const Target fallback = first_of_family(destination.target);
-  if (!destination.is_gpu || fallback == destination.target || spec.declaration().arch_specific) {
+  if (!destination.is_gpu || fallback == destination.target ||
+      arch_name(spec.declaration(), destination.target).ends_with('a')) {
     return build_exactly(spec, destination.target, request);
   }
   const auto calls_for_fallback = [](const Error& error) {
@@ -214,7 +228,9 @@ Support Engine::can_use(const Spec& spec, std::optional<Target> target, const Ta
     // A broken rule is a better reason than a missing GPU.
     if (const Support support = check(spec); !support) return no(support.reason());
     for (const Destination destination : destinations(target)) {
-      if (const Outcome outcome = build_loadable(spec, destination); outcome.error) return no(outcome.error->what());
+      const Outcome outcome = build_loadable(spec, destination);
+      if (outcome.error) return no(outcome.error->what());
+      winners_->build(spec, *outcome.build, destination);
     }
     // With neither a target nor a context, the answer is for the visible GPUs, which may yet change.
     if (recorder_.record(spec) && question.second != 0) yeses_[question] = true;

@@ -90,11 +90,14 @@ class Engine {
   std::vector<Destination> local_gpus(Request request = {});
   const std::vector<Gpu>& gpus(Request request = {}) { return driver_.gpus(builder_.worker(), request.insists()); }
 
+  /// Warns, unless that was the spec's last reason too.
+  void log_refusal(const Spec& spec, Target target, std::string_view reason);
+
   Spec resolve(const Spec& spec, Target target) const { return spec.resolved(target, config_.pdl); }
   const Template& keep(Template added);
 
-  /// Starts a new generation of the template, which shares no build or module with the earlier ones. Those stay, for
-  /// whoever holds them.
+  /// Starts a new generation of the template and of the copies that typed ops made of it, which shares no build or
+  /// module with the earlier ones. Those stay, for whoever holds them.
   void reload(const Template& edited);
   std::uint64_t generation(const Spec& spec) {
     const std::atomic<std::uint64_t>* reloads = generations_.find({spec.template_id()});
@@ -135,7 +138,6 @@ class Engine {
   BuildSlot& slot_of(const Spec& resolved, Target target);
   Outcome build_exactly(const Spec& spec, Target target, Request request);
   bool has_room_for(const Build& build);
-  void log_refusal(const Spec& spec, Target target, std::string_view reason);
 
   Config config_;
   Log log_;

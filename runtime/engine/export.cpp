@@ -4,11 +4,12 @@
 
 #include "cache/bundle.hpp"
 #include "engine/engine.hpp"
+#include "engine/winners.hpp"
 
 namespace kjit::cache {
 namespace {
 
-/// The keys under which a server that may not compile would find the specs.
+/// The keys under which a server that may not compile would find the specs, and their winners of tuning.
 std::set<Digest> keys_of(Engine& engine, const ExportOptions& options) {
   std::vector<Destination> destinations;
   destinations.reserve(options.targets.size());
@@ -17,7 +18,11 @@ std::set<Digest> keys_of(Engine& engine, const ExportOptions& options) {
   std::set<Digest> keys;
   for (const Spec& spec : options.specs) {
     for (const Destination destination : destinations) {
-      keys.insert(engine.build(spec, destination, {Purpose::kLook}).value().entry.description.id.recipe);
+      const auto add = [&](const Spec& wanted) {
+        return *keys.insert(engine.build(wanted, destination, {Purpose::kLook}).value().entry.description.id.recipe)
+                    .first;
+      };
+      for (const Spec& winner : engine.winners().recorded(spec, add(spec))) add(winner);
     }
   }
   return keys;

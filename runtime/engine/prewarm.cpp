@@ -1,65 +1,17 @@
 #include "engine/prewarm.hpp"
 
 #include <algorithm>
-#include <atomic>
-#include <exception>
-#include <functional>
 #include <mutex>
 #include <set>
-#include <system_error>
-#include <thread>
 #include <tuple>
 
-#include "base/waiting.hpp"
 #include "cache/sweep.hpp"
+#include "engine/parallel.hpp"
 #include "engine/queue.hpp"
+#include "engine/winners.hpp"
 
 namespace kjit {
 namespace {
-
-/// On this thread and helpers, which mostly wait for their workers. The first exception, or this thread's
-/// cancellation, cancels the rest of the work, and is rethrown.
-void for_each_index(std::size_t count, std::size_t threads, const std::function<void(std::size_t)>& work) {
-  std::atomic<std::size_t> next{0};
-  std::atomic<int> helpers_done{0};
-  std::atomic_flag failed;
-  std::exception_ptr failure;
-  const auto guarded = [&](const auto& body) {
-    try {
-      const Duty stop([&](Progress) {
-        if (failed.test()) throw Cancelled();
-      });
-      body();
-    } catch (...) {
-      if (!failed.test_and_set()) failure = std::current_exception();
-    }
-  };
-  const auto drain = [&] {
-    for (std::size_t index = next++; index < count && !failed.test(); index = next++) {
-      Duty::run_all();
-      work(index);
-    }
-  };
-
-  std::vector<std::jthread> helpers;
-  for (std::size_t left = std::min(count, threads); left > 1; --left) {
-    try {
-      helpers.emplace_back([&] {
-        guarded(drain);
-        ++helpers_done;
-        wake_all(helpers_done);
-      });
-    } catch (const std::system_error&) {
-      break;  // Out of threads: those we have will do it.
-    }
-  }
-  guarded([&] {
-    drain();
-    for (int done = helpers_done; done < std::ssize(helpers); done = helpers_done) wait_while(helpers_done, done);
-  });
-  helpers.clear();
-  if (failure) std::rethrow_exception(failure);
-}
 
 struct Stored {
   EntryId id;
@@ -122,34 +74,52 @@ std::vector<Prewarmed> prewarm(Engine& engine, std::span<const Spec> specs, cons
 
   std::vector<Prewarmed> results;
   std::set<std::tuple<std::uint64_t, Target, std::vector<std::int64_t>>> seen;
-  for (const Spec& spec : specs) {
-    for (const Target target : targets) {
-      const Spec resolved = engine.resolve(spec, target);
-      const std::span<const std::int64_t> values = resolved.values();
-      if (seen.insert({spec.template_id(), target, {values.begin(), values.end()}}).second)
-        results.push_back({resolved, target});
-    }
-  }
+  const auto add = [&](const Spec& spec, Target target) {
+    const Spec resolved = engine.resolve(spec, target);
+    const std::span<const std::int64_t> values = resolved.values();
+    if (seen.insert({spec.template_id(), target, {values.begin(), values.end()}}).second)
+      results.push_back({resolved, target});
+  };
 
-  std::vector<std::optional<Stored>> entries(results.size());
+  std::vector<std::optional<Stored>> entries;
   std::mutex reporting;
   std::size_t done = 0;
-  const std::size_t threads = options.jobs != 0 ? options.jobs : Width{engine.config().jobs}.value();
-  for_each_index(results.size(), threads, [&](std::size_t index) {
-    entries[index] = prewarm_one(engine, options.targets.empty(), request, results[index]);
-    const std::scoped_lock lock(reporting);
-    if (options.progress) options.progress(results[index], ++done, results.size());
-  });
+  const auto build_the_rest = [&] {
+    const std::size_t first = entries.size();
+    entries.resize(results.size());
+    const std::size_t threads = options.jobs != 0 ? options.jobs : Width{engine.config().jobs}.value();
+    for_each_index(results.size() - first, threads, [&](std::size_t index) {
+      entries[first + index] = prewarm_one(engine, options.targets.empty(), request, results[first + index]);
+      const std::scoped_lock lock(reporting);
+      if (options.progress) options.progress(results[first + index], ++done, results.size());
+    });
+  };
+
+  for (const Spec& spec : specs) {
+    for (const Target target : targets) add(spec, target);
+  }
+  build_the_rest();
+  // Tuning's winners are found by the keys of those builds.
+  for (std::size_t index = 0; index < entries.size(); ++index) {
+    const std::optional<Stored>& stored = entries[index];
+    if (!stored || !is_tunable(results[index].spec.declaration())) continue;
+    engine.winners().records().share(stored->id.recipe);
+    for (const Spec& winner : engine.winners().recorded(results[index].spec, stored->id.recipe))
+      add(winner, results[index].target);
+  }
+  build_the_rest();
   if (engine.config().cache_max_size != 0) check_against_cap(engine, entries, results);
   return results;
 }
 
 void preload(Engine& engine, std::span<const Spec> specs, int device) {
-  const Target target = engine.driver().context(device).gpu->target;
+  const Context context = engine.driver().context(device);
   for_each_index(specs.size(), Width{engine.config().jobs}.value(),
-                 [&](std::size_t index) { engine.build(specs[index], {target, true}).value(); });
-  // On this thread, whose context the caller means.
-  for (const Spec& spec : specs) engine.module(spec, device);
+                 [&](std::size_t index) { engine.build(specs[index], {context.gpu->target, true}).value(); });
+  for (const Spec& spec : specs) {
+    engine.module_in(context, spec);
+    engine.winners().load(context, spec);
+  }
 }
 
 }  // namespace kjit

@@ -8,6 +8,8 @@
 #include "engine/diagnose.hpp"
 #include "engine/engine.hpp"
 #include "engine/prewarm.hpp"
+#include "engine/winners.hpp"
+#include "tune/tune.hpp"
 
 namespace kjit {
 namespace {
@@ -29,6 +31,23 @@ decltype(auto) cancellably(std::shared_ptr<Engine> engine, Work work) {  // NOLI
 [[gnu::noinline]] const Module& load(const std::shared_ptr<Engine>& shared, const Spec& spec, int device) {
   if (const Module* module = shared->find_elsewhere(spec, device)) return *module;
   return cancellably(shared, [&](Engine& engine) -> const Module& { return engine.module(spec, device); });
+}
+
+[[gnu::noinline]] const Tuned& choose(const std::shared_ptr<Engine>& shared, const Spec& spec,
+                                      std::span<const std::int64_t> sizes, std::size_t entry, int device) {
+  const std::uint64_t elsewhere = shared->driver().started_context(device).id;
+  if (const Tuned* tuned = shared->winners().find(elsewhere, spec, sizes, entry)) return *tuned;
+  return cancellably(shared, [&](Engine& engine) -> const Tuned& {
+    return engine.winners().choose(engine.driver().context(device), spec, sizes, entry);
+  });
+}
+
+/// The spec resolved for the target, which by default is the current or first GPU's. Throws if it is refused.
+std::pair<Spec, Target> compilable(Engine& engine, const Spec& spec, std::optional<Target> target) {
+  const Target chosen = engine.destinations(target).front().target;
+  const Spec resolved = engine.resolve(spec, chosen);
+  if (const Support support = check(resolved, chosen); !support) throw Error(ErrorKind::kUnsupported, support.reason());
+  return {resolved, chosen};
 }
 
 Inspection inspect_build(Engine& engine, const Spec& spec, std::optional<Target> target) {
@@ -56,6 +75,8 @@ Runtime::~Runtime() { stop_background(engine_.get()); }
 
 const Template& Runtime::add(Declaration declaration) { return engine_->keep(Template(std::move(declaration))); }
 
+void Runtime::reload(const Template& edited) { engine_->reload(edited); }
+
 Support Runtime::can_use(const Spec& spec, std::optional<Target> target) {
   const TableKey question = engine_->question(spec, target);
   if (engine_->has_said_yes(question)) return Support::yes();
@@ -66,6 +87,17 @@ Support Runtime::can_use(const Spec& spec, std::optional<Target> target) {
 [[gnu::hot]] Kernel Runtime::kernel(const Spec& spec, int device) {
   if (const Module* module = engine_->find_module(spec, device)) return {*module, 0};
   return {load(engine_, spec, device), 0};
+}
+
+[[gnu::hot]] const Tuned& Runtime::tuned(const Spec& spec, std::span<const std::int64_t> sizes, std::size_t entry,
+                                         int device) {
+  const Tuned* tuned = engine_->winners().find(engine_->driver().current_context_id(), spec, sizes, entry);
+  if (tuned != nullptr && (device == kCurrentDevice || device == tuned->kernel.gpu().ordinal)) return *tuned;
+  return choose(engine_, spec, sizes, entry, device);
+}
+
+std::vector<Tuning> Runtime::tune(std::span<const Example> examples, const TuneOptions& options) {
+  return cancellably(engine_, [&](Engine& engine) { return kjit::tune(engine, examples, options); });
 }
 
 std::optional<Kernel> Runtime::try_kernel(const Spec& spec, int device) {
@@ -92,11 +124,19 @@ Inspection Runtime::inspect(const Spec& spec, std::optional<Target> target) {
 
 std::string Runtime::ptx(const Spec& spec, std::optional<Target> target) {
   return cancellably(engine_, [&](Engine& engine) {
-    const Target chosen = engine.destinations(target).front().target;
-    const Spec resolved = engine.resolve(spec, chosen);
-    if (const Support support = check(resolved, chosen); !support)
-      throw Error(ErrorKind::kUnsupported, support.reason());
+    const auto [resolved, chosen] = compilable(engine, spec, target);
     return engine.builder().compile(resolved, chosen, true).ptx;
+  });
+}
+
+std::string Runtime::source(const Spec& spec, std::optional<Target> target) {
+  return cancellably(engine_, [&](Engine& engine) {
+    const auto [resolved, chosen] = compilable(engine, spec, target);
+    const Recipe recipe = make_recipe(resolved, chosen, engine.builder().tools().search);
+    std::string source = "// options: -arch=" + recipe.target;
+    for (const std::string& option : recipe.options) source += " " + option;
+    for (const std::string& entry : recipe.entries) source += "\n// entry: " + entry;
+    return source + "\n" + recipe.sources.front().text;
   });
 }
 

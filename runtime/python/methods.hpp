@@ -12,10 +12,14 @@ namespace kjit::python {
 void add_ops(PyObject* module);
 /// Declaring, specializing, building and loading templates.
 std::vector<PyMethodDef> template_methods();
-
-Ref launch(Arguments args);
+/// Launching a user's kernel, and what goes with that.
+std::vector<PyMethodDef> launch_methods();
+/// Looking at a build, and reloading.
+std::vector<PyMethodDef> author_methods();
 
 /// The Spec in a capsule from `specialize`.
 const Spec& to_spec(PyObject* capsule);
+Ref to_capsule(const Spec& spec);
+const Template& to_template(PyObject* capsule);
 
 }  // namespace kjit::python

@@ -5,6 +5,9 @@ namespace {
 
 PyMethodDef* all_methods() {
   auto* methods = new std::vector(template_methods());  // Function objects point into it until the very end.
+  for (const std::vector<PyMethodDef>& more : {launch_methods(), author_methods()}) {
+    methods->insert(methods->end(), more.begin(), more.end());
+  }
   methods->push_back({});
   return methods->data();
 }

@@ -4,6 +4,7 @@
 #include "bindings/convert.hpp"
 #include "kjit/ops/registry.hpp"
 #include "kjit/plan.hpp"
+#include "python/convert.hpp"
 #include "python/methods.hpp"
 
 namespace kjit::python {
@@ -35,48 +36,12 @@ Ref wrap(const Spec& spec, std::shared_ptr<const Plan> owner = {}) {
   return capsule;
 }
 
-template <class T, class Convert>
-Ref to_list(const std::vector<T>& values, Convert convert) {
-  Ref list = own(PyList_New(0));
-  for (const T& value : values) {
-    if (PyList_Append(list.get(), convert(value).get()) != 0) throw Raised();
-  }
-  return list;
-}
-
 /// Its specs, origins and notes.
 Ref wrap(Plan made) {
   const auto plan = std::make_shared<const Plan>(std::move(made));
   const Ref specs = to_list(plan->specs(), [&](const Spec& spec) { return wrap(spec, plan); });
   return own(Py_BuildValue("(OOO)", specs.get(), to_list(plan->origins(), to_python).get(),
                            to_list(plan->notes(), to_python).get()));
-}
-
-template <std::size_t Count>
-std::array<PyObject*, Count> unpack(Arguments args) {
-  if (args.size() != Count) raise(PyExc_TypeError, "expected " + std::to_string(Count) + " arguments");
-  std::array<PyObject*, Count> objects{};
-  if constexpr (Count > 0) std::ranges::copy(args, objects.begin());
-  return objects;
-}
-
-template <class T, class Convert>
-std::vector<T> to_vector(PyObject* iterable, Convert convert) {
-  const Ref items = own(PySequence_Tuple(iterable));
-  std::vector<T> values;
-  values.reserve(static_cast<std::size_t>(PyTuple_Size(items.get())));
-  for (Py_ssize_t index = 0; index < PyTuple_Size(items.get()); ++index) {
-    values.emplace_back(convert(PyTuple_GetItem(items.get(), index)));
-  }
-  return values;
-}
-
-Target to_target(PyObject* arch) { return Target::parse(to_text(own(PyObject_Str(arch)).get())); }
-
-int to_device(PyObject* ordinal) {
-  int device = kCurrentDevice;
-  if (ordinal != Py_None && PyArg_Parse(ordinal, "i", &device) == 0) throw Raised();
-  return device;
 }
 
 double seconds(std::chrono::nanoseconds time) { return std::chrono::duration<double>(time).count(); }
@@ -124,7 +89,7 @@ Ref builtin_template(Arguments args) { return wrap(ops::builtin(to_text(unpack<1
 /// Takes pairs of a name and a value's text. A choice may be given by its type, which is not one word.
 Ref specialize(Arguments args) {
   const auto [capsule, pairs] = unpack<2>(args);
-  const Template& kernel = *static_cast<const Template*>(unwrap(capsule, kTemplateCapsule));
+  const Template& kernel = to_template(capsule);
   const std::vector<Param>& params = kernel.declaration().params;
   const auto texts = [](PyObject* pair) { return to_vector<std::string>(pair, to_text); };
   std::string assignments;
@@ -151,7 +116,7 @@ Ref spec_text(Arguments args) { return to_python(to_spec(unpack<1>(args)[0]).tex
 Ref refusal(Arguments args) {
   const auto [capsule, arch] = unpack<2>(args);
   const Spec& spec = to_spec(capsule);
-  const std::optional<Target> target = arch != Py_None ? std::optional(to_target(arch)) : std::nullopt;
+  const std::optional<Target> target = to_optional_target(arch);
   const Support support = with_runtime([&](Runtime& runtime) { return runtime.can_use(spec, target); });
   return support ? share(Py_None) : to_python(support.reason());
 }
@@ -222,6 +187,12 @@ Ref stats(Arguments args) {
 
 const Spec& to_spec(PyObject* capsule) { return static_cast<const HeldSpec*>(unwrap(capsule, kSpecCapsule))->spec; }
 
+Ref to_capsule(const Spec& spec) { return wrap(spec); }
+
+const Template& to_template(PyObject* capsule) {
+  return *static_cast<const Template*>(unwrap(capsule, kTemplateCapsule));
+}
+
 std::vector<PyMethodDef> template_methods() {
   return {method<add_template>("add_template"),
           method<builtin_template>("builtin_template"),
@@ -233,8 +204,7 @@ std::vector<PyMethodDef> template_methods() {
           method<preload>("preload"),
           method<plan_model>("plan_model"),
           method<plan_manifest>("plan_manifest"),
-          method<stats>("stats"),
-          method<launch>("launch")};
+          method<stats>("stats")};
 }
 
 }  // namespace kjit::python

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <string>
+
 #include "kjit/target.hpp"
+#include "kjit/template.hpp"
 
 namespace kjit {
 
@@ -9,6 +12,13 @@ namespace kjit {
 inline Target first_of_family(Target gpu) {
   const bool is_tegra = gpu.sm == 53 || gpu.sm == 62 || gpu.sm == 72 || gpu.sm == 87 || gpu.sm == 101;
   return is_tegra ? gpu : Target{gpu.sm / 10 * 10};
+}
+
+/// As NVRTC takes it. An "a" build runs on its own chip alone; an "f" build, like a plain one, on the later minor
+/// versions.
+inline std::string arch_name(const Declaration& declaration, Target target) {
+  if (declaration.family_specific && target.sm >= 100) return target.name() + "f";
+  return target.name() + (declaration.arch_specific && target.sm >= 90 ? "a" : "");
 }
 
 }  // namespace kjit

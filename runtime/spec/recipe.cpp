@@ -4,6 +4,7 @@
 
 #include "base/format.hpp"
 #include "base/strings.hpp"
+#include "spec/family.hpp"
 #include "spec/nvcc_options.hpp"
 #include "spec/unit.hpp"
 
@@ -34,7 +35,7 @@ Recipe make_recipe(const Spec& spec, Target target, const SearchPath& search) {
   Speller speller(spec, sources);
 
   Recipe recipe;
-  recipe.target = target.name() + (declaration.arch_specific && target.sm >= 90 ? "a" : "");
+  recipe.target = arch_name(declaration, target);
   std::vector<std::string> filled;
   for (const std::string& option : declaration.options) filled.push_back(speller.fill_option(option));
   const NvrtcOptions given = translate_options(filled);

@@ -181,8 +181,8 @@ TEST_CASE_METHOD(Bundled, "a damaged or incomplete bundle is refused with nothin
     cause = "line 4 is not the name";
   }
   SECTION("a later format") {
-    write_file(list, "kjit bundle 2\n");
-    cause = "it has format 2";
+    write_file(list, "kjit bundle 3\n");
+    cause = "it has format 3";
   }
   SECTION("an entry that anybody can write") {
     fs::permissions(entry, fs::perms::others_write, fs::perm_options::add);

@@ -79,7 +79,9 @@ TEST_CASE("a bundle's mutated list is refused, and with its checksum repaired is
   std::vector<EntryId> ids;
   for (const int number : {0, 1, 2, 3}) ids.push_back(synthetic_entry(number).description.id);
   std::ranges::sort(ids);
-  check_mutants(encode_bundle_list(ids), check_list_reader, with_list_checksum_repaired);
+  check_mutants(encode_bundle_list({ids}), check_list_reader, with_list_checksum_repaired);
+  const RecordId record{ids[0].recipe, ids[1].recipe};
+  check_mutants(encode_bundle_list({ids, {record}}), check_list_reader, with_list_checksum_repaired);
 }
 
 }  // namespace

@@ -1,5 +1,5 @@
 # It links the shared library, so it also shows that every function is exported.
-add_executable(kjit_capi_tests test_ops.cpp test_runtime.cpp)
+add_executable(kjit_capi_tests test_launch.cpp test_ops.cpp test_runtime.cpp)
 target_link_libraries(kjit_capi_tests PRIVATE kjit kjit_test_main kjit_test_support kjit_fake_cuda)
 target_include_directories(kjit_capi_tests PRIVATE ${PROJECT_SOURCE_DIR})
 add_test(NAME "capi: the C ABI" COMMAND kjit_capi_tests)

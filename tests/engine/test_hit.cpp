@@ -7,6 +7,8 @@
 #include <new>
 
 #include "kjit/ops/store_cache.hpp"
+#include "kjit/tensor_map.hpp"
+#include "kjit/tuning.hpp"
 #include "support/fixture.hpp"
 
 namespace {
@@ -77,12 +79,14 @@ TEST_CASE_METHOD(Fixture, "a hit allocates nothing, takes no lock and reads no v
     kernel.launch({.grid = kernel.max_clusters({.cluster = 2}) * 2, .cluster = 2}, nullptr);
     kernel.max_clusters({.cluster = 2, .stream = green});
     runtime.try_kernel(fill(1), 1).value();
+    kernel.launch({.cooperative = true}, nullptr);
+    runtime.tensor_map(rows, {.box = {4, 64}});
     ops::store_cache(runtime, {.k = rows, .v = rows, .k_cache = rows, .v_cache = rows, .indices = slots}, nullptr);
   };
 
   // A miss shows that the counters count.
   const Costs miss = costs_of(calls);
-  REQUIRE(fake_cuda_launch_count() == 2);
+  REQUIRE(fake_cuda_launch_count() == 3);
   CHECK(miss.allocations > 0);
   CHECK(miss.locks > 0);
   CHECK(miss.variables > 0);
@@ -92,6 +96,31 @@ TEST_CASE_METHOD(Fixture, "a hit allocates nothing, takes no lock and reads no v
   CHECK(hit.allocations == 0);
   CHECK(hit.locks == 0);
   CHECK(hit.variables == 0);
+}
+
+TEST_CASE_METHOD(Fixture, "a tuned call gets its winner at the cost of a hit") {
+  Runtime runtime(config);
+  const Spec spec = runtime.add({.name = "tuned",
+                                 .source = "__global__ void k() {}",
+                                 .entries = {"k"},
+                                 .params = {integer("block").tunable({32, 64, 128})},
+                                 .tuned_by = {"rows"}})();
+  fake_cuda_set_device(0);
+  fake_cuda_on_launch([](const FakeCudaLaunch* launch) { return launch->block[0] == 64 ? 200.0 : 300.0; });
+  const auto launch = [](const Tuned& candidate, Stream stream) {
+    candidate.kernel.launch({.block = candidate.spec["block"], .stream = stream});
+  };
+  const std::array examples{Example{.spec = spec, .sizes = {100}, .launch = launch}};
+  CHECK(runtime.tune(examples, {}).at(0).winner["block"] == 64);
+  CHECK_THROWS_WITH(runtime.tuned(spec, {}), mentions("is tuned by [rows], but 0 sizes were given"));
+
+  const std::array<std::int64_t, 1> sizes{70};
+  const int questions = fake_cuda_calls("cuCtxGetId");
+  CHECK(runtime.tuned(spec, sizes).spec["block"] == 64);
+  CHECK(fake_cuda_calls("cuCtxGetId") == questions + 1);
+  fake_cuda_record(0);
+  const Costs hit = costs_of([&] { launch(runtime.tuned(spec, sizes), nullptr); });
+  CHECK((hit.allocations == 0 && hit.locks == 0 && hit.variables == 0));
 }
 
 TEST_CASE_METHOD(Fixture, "a repeated yes allocates nothing, and is given only for the GPU that earned it") {

@@ -30,4 +30,4 @@ kjit_add_fuzzer(manifest plan/manifest.cpp plan/plan.cpp spec/manifest.cpp spec/
   spec/placeholders.cpp spec/target.cpp base/strings.cpp)
 target_link_libraries(kjit_fuzz_config PRIVATE kjit_core nlohmann_json::nlohmann_json)
 target_link_libraries(kjit_fuzz_manifest PRIVATE kjit_core)
-kjit_add_fuzzer(bundle cache/bundle_list.cpp cache/entry.cpp base/digest.cpp base/files.cpp base/format.cpp base/strings.cpp)
+kjit_add_fuzzer(bundle cache/bundle_list.cpp cache/record.cpp cache/entry.cpp base/digest.cpp base/files.cpp base/format.cpp base/strings.cpp)

@@ -17,16 +17,18 @@ inline std::string with_list_checksum_repaired(std::string bytes) {
 
 /// Whether the reader took the bytes. Throws if it neither refused them as damage nor gave one id for each line.
 inline bool check_list_reader(std::string_view bytes) {
-  std::vector<EntryId> ids;
+  BundleList list;
   try {
-    ids = decode_bundle_list(bytes);
+    list = decode_bundle_list(bytes);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kIo) throw;
     return false;
   }
-  if (std::ranges::count(bytes, '\n') != std::ssize(ids) + 2) throw std::logic_error("a line was skipped or invented");
+  const auto& [ids, records] = list;
+  if (std::ranges::count(bytes, '\n') != std::ssize(ids) + std::ssize(records) + 2)
+    throw std::logic_error("a line was skipped or invented");
   if (std::ranges::adjacent_find(ids, std::greater_equal()) != ids.end()) throw std::logic_error("ids repeat or stray");
-  if (bytes.find('/') != std::string_view::npos) throw std::logic_error("a path was accepted");
+  if (std::ranges::count(bytes, '/') != std::ssize(records)) throw std::logic_error("a path was accepted");
   return true;
 }
 

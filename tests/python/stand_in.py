@@ -79,6 +79,15 @@ class ExchangeArray(Array):
     __dlpack_c_exchange_api__ = new_capsule(c.addressof(_API), _API_NAME, None)
 
 
+class HostBacked(ExchangeArray):
+    """An fp32 tensor whose memory is real, which is the stand-in's device memory too."""
+
+    def __init__(self, values, **options):
+        super().__init__(len(values), dtype="fp32", **options)
+        self.values = (c.c_float * len(values))(*values)
+        self.address = self.view.data = c.addressof(self.values)
+
+
 class LegacyArray(Array):
     """Has only __dlpack__, as it was before DLPack 1.0."""
 
@@ -122,6 +131,8 @@ Launch = struct(
     cluster=c.c_uint32 * 3,
     shared_bytes=c.c_uint32,
     pdl=c.c_int32,
+    cooperative=c.c_int32,
+    captured=c.c_int32,
 )
 
 

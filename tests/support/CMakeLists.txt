@@ -5,7 +5,7 @@ target_compile_options(kjit_test_support PRIVATE -O0)
 target_link_libraries(kjit_test_support PUBLIC kjit_options Threads::Threads)
 
 # Link it to read its records; a runtime loads the same file through Config::driver_library.
-add_library(kjit_fake_cuda SHARED fake_cuda/control.cpp fake_cuda/driver.cpp)
+add_library(kjit_fake_cuda SHARED fake_cuda/control.cpp fake_cuda/driver.cpp fake_cuda/memory.cpp)
 target_compile_options(kjit_fake_cuda PRIVATE -O0)
 target_link_libraries(kjit_fake_cuda PRIVATE kjit_options CudaHeaders::headers Threads::Threads)
 add_dependencies(kjit_test_support kjit_fake_cuda)

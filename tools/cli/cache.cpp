@@ -20,6 +20,7 @@ namespace kjit::cli {
 namespace {
 
 using Items = std::vector<cache::Item>;
+using Winners = std::vector<cache::Winner>;
 
 std::string directory_of(const Config& config) {
   std::string directory = cache::directory(config);
@@ -38,9 +39,10 @@ std::uint64_t total_bytes(const Items& items) {
   return bytes;
 }
 
-std::uint64_t count_damaged(const Items& items) {
-  return static_cast<std::uint64_t>(
-      std::ranges::count_if(items, [](const auto& item) { return !item.damage.empty(); }));
+std::uint64_t count_damaged(const Items& items, const Winners& winners) {
+  const auto is_damaged = [](const auto& file) { return !file.damage.empty(); };
+  return static_cast<std::uint64_t>(std::ranges::count_if(items, is_damaged) +
+                                    std::ranges::count_if(winners, is_damaged));
 }
 
 /// In ISO 8601.
@@ -53,7 +55,18 @@ std::string last_use(const cache::Item& item) {
   return {text.data(), std::strftime(text.data(), text.size(), "%FT%TZ", &parts)};
 }
 
-Json items_json(const std::string& directory, const Items& items) {
+Json winner_json(const cache::Winner& winner) {
+  Json record{{"path", winner.path.string()}, {"key", winner.key}};
+  if (winner.damage.empty()) {
+    record.update(
+        {{"gpu", winner.gpu}, {"bucket", winner.bucket}, {"spec", winner.spec}, {"microseconds", winner.microseconds}});
+  } else {
+    record["damage"] = winner.damage;
+  }
+  return record;
+}
+
+Json items_json(const std::string& directory, const Items& items, const Winners& winners) {
   Json entries = Json::array();
   for (const cache::Item& item : items) {
     Json entry{{"path", item.path.string()}, {"key", item.key}, {"bytes", item.bytes}, {"last_used", last_use(item)}};
@@ -64,14 +77,20 @@ Json items_json(const std::string& directory, const Items& items) {
     }
     entries.push_back(entry);
   }
-  return {
-      {"directory", directory}, {"bytes", total_bytes(items)}, {"damaged", count_damaged(items)}, {"entries", entries}};
+  Json listing{{"directory", directory},
+               {"bytes", total_bytes(items)},
+               {"damaged", count_damaged(items, winners)},
+               {"entries", entries}};
+  for (const cache::Winner& winner : winners) listing["winners"].push_back(winner_json(winner));
+  return listing;
 }
 
-void print_damage_and_total(const std::string& directory, const Items& items) {
-  for (const cache::Item& item : items) {
-    if (!item.damage.empty()) fmt::print("damaged: {}: {}\n", printable(item.path.native()), item.damage);
-  }
+void print_damage_and_total(const std::string& directory, const Items& items, const Winners& winners) {
+  const auto print_damage = [](const auto& file) {
+    if (!file.damage.empty()) fmt::print("damaged: {}: {}\n", printable(file.path.native()), file.damage);
+  };
+  std::ranges::for_each(items, print_damage);
+  std::ranges::for_each(winners, print_damage);
   fmt::print("{}, {} in {}\n", count_text(items.size(), "entry", "entries"), size_text(total_bytes(items)),
              printable(directory));
 }
@@ -94,8 +113,9 @@ Exit cache_ls(Format format) {
   const Config config = Config::from_environment();
   const std::string directory = directory_of(config);
   const Items items = sorted(cache::list(config));
+  const Winners winners = cache::winners(config);
   if (format == Format::kJson) {
-    print_json(items_json(directory, items));
+    print_json(items_json(directory, items, winners));
     return Exit::kSuccess;
   }
 
@@ -107,7 +127,18 @@ Exit cache_ls(Format format) {
         {item.key.substr(0, kKeyDigits), item.target, item.compiler, size_text(item.bytes), last_use(item), item.spec});
   }
   if (rows.size() > 1) print_table("lllrll", rows);
-  print_damage_and_total(directory, items);
+
+  rows = {{"key", "tuned on", "for", "time", "winner"}};
+  for (const cache::Winner& winner : winners) {
+    if (!winner.damage.empty()) continue;
+    rows.push_back({winner.key.substr(0, kKeyDigits), printable(winner.gpu), printable(winner.bucket),
+                    fmt::format("{:.2f} us", winner.microseconds), printable(winner.spec)});
+  }
+  if (rows.size() > 1) {
+    fmt::print("\n");
+    print_table("lllrl", rows);
+  }
+  print_damage_and_total(directory, items, winners);
   return Exit::kSuccess;
 }
 
@@ -115,12 +146,15 @@ Exit cache_verify(Format format) {
   const Config config = Config::from_environment();
   const std::string directory = directory_of(config);
   const Items items = sorted(cache::verify(config));
-  const std::uint64_t damaged = count_damaged(items);
+  const Winners winners = cache::winners(config);
+  const std::uint64_t damaged = count_damaged(items, winners);
   if (format == Format::kJson) {
-    print_json(items_json(directory, items));
+    print_json(items_json(directory, items, winners));
   } else {
-    print_damage_and_total(directory, items);
-    fmt::print("{} damaged{}\n", damaged, damaged > 0 ? "; each is rebuilt at its next use or prewarm" : "");
+    print_damage_and_total(directory, items, winners);
+    fmt::print("{} damaged{}{}\n", damaged,
+               count_damaged(items, {}) > 0 ? "; each is rebuilt at its next use or prewarm" : "",
+               count_damaged({}, winners) > 0 ? "; a tuning record is replaced by the next tuning" : "");
   }
   return damaged == 0 ? Exit::kSuccess : Exit::kFailure;
 }

@@ -9,9 +9,9 @@
 
 #include "cli/commands.hpp"
 #include "cli/json.hpp"
-#include "cli/progress_bar.hpp"
 #include "cli/selection.hpp"
 #include "cli/text.hpp"
+#include "kjit/tuning.hpp"
 #include "runtime/base/printable.hpp"
 
 namespace kjit::cli {
@@ -39,10 +39,9 @@ std::vector<Line> build(Runtime& runtime, const std::vector<Spec>& specs, const 
                         std::size_t jobs) {
   // Given no targets the runtime finds the GPUs itself, and can then fall back on a new chip's family.
   if (targets.empty()) local_targets(runtime);
-  const ProgressBar bar;
   const PrewarmOptions options{
-      .targets = targets, .jobs = jobs, .progress = [&](const Prewarmed&, std::size_t done, std::size_t total) {
-        bar.show(done, total);
+      .targets = targets, .jobs = jobs, .progress = [](const Prewarmed&, std::size_t done, std::size_t total) {
+        progress_bar(done, total);
       }};
   std::vector<Line> lines;
   for (const Prewarmed& result : runtime.prewarm(specs, options)) {

@@ -18,7 +18,8 @@ from ._ops import *  # noqa: F403
 from ._params import Param, boolean, choice, dtype, floating, integer, pdl
 from ._plans import Plan, plan_manifest, plan_model
 from ._runtime import Prewarmed, Stats, preload, prewarm, stats
-from ._templates import Specialization, Template, builtin, load_jit
+from ._specialization import EntryPoint, Inspection, Specialization, TensorMap, tensor_map
+from ._templates import Template, builtin, load_jit
 from ._torch import register_torch_ops
 
 __version__ = _native.VERSION
@@ -26,7 +27,9 @@ __version__ = _native.VERSION
 __all__ = [
     "CompileError",
     "DriverError",
+    "EntryPoint",
     "Error",
+    "Inspection",
     "InvalidArgumentError",
     "IoError",
     "NotCachedError",
@@ -36,6 +39,7 @@ __all__ = [
     "Specialization",
     "Stats",
     "Template",
+    "TensorMap",
     "ToolchainError",
     "UnsupportedError",
     "boolean",
@@ -52,5 +56,6 @@ __all__ = [
     "prewarm",
     "register_torch_ops",
     "stats",
+    "tensor_map",
 ]
 __all__ += _ops.__all__

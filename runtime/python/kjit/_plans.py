@@ -7,7 +7,8 @@ from typing import Literal
 
 from . import _native
 from ._host import value_text
-from ._templates import Path, Specialization
+from ._specialization import Specialization
+from ._templates import Path
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple, TypedDict
 from . import _native
 from ._errors import InvalidArgumentError
 from ._ops import Arch
-from ._templates import Specialization, ordinal_of
+from ._specialization import Specialization, ordinal_of
 
 
 class Stats(TypedDict):

@@ -1,70 +1,17 @@
 """Templates, built in or a user's own, and their specializations."""
 
 import os
-from collections.abc import Iterable, Sequence
-from typing import Any, Literal, TypeAlias, TypeVar
+from collections.abc import Iterable
+from typing import Literal, TypeAlias, TypeVar
 
 from . import _native
 from ._host import value_text
 from ._ops import Arch
 from ._params import Param
+from ._specialization import Specialization
 
-Dim3: TypeAlias = int | Sequence[int]
 Path: TypeAlias = str | os.PathLike[str]
 _Item = TypeVar("_Item")
-
-
-def ordinal_of(device: Any) -> Any:
-    """A CUDA `torch.device` as its ordinal. Anything else is left for the extension to judge."""
-    return device.index if getattr(device, "type", None) == "cuda" else device
-
-
-class Specialization:
-    """A template with a value for each parameter. It is built when it is first needed."""
-
-    __slots__ = ("_spec",)
-
-    def __init__(self, spec: object) -> None:
-        self._spec = spec
-
-    def __repr__(self) -> str:
-        return f"<kjit.Specialization {_native.spec_text(self._spec)}>"
-
-    def can_use(self, arch: Arch | None = None) -> bool:
-        """Applies the template's rules, then builds it. Given an arch, this needs no GPU."""
-        return self.refusal(arch) is None
-
-    def refusal(self, arch: Arch | None = None) -> str | None:
-        """Why `can_use` says no, or None if it says yes."""
-        return _native.refusal(self._spec, arch)
-
-    def ready(self, device: Any = None) -> bool:
-        """Whether a launch would now be a hit. If not, it is built and loaded in the background.
-
-        This never waits, so a server can use its fallback meanwhile. If the build fails it stays
-        False, and `refusal` tells why. `device` is as for `kjit.preload`.
-        """
-        return _native.ready(self._spec, ordinal_of(device))
-
-    def launch(
-        self,
-        *args: object,
-        grid: Dim3,
-        block: Dim3,
-        cluster: Dim3 = 1,
-        shared_bytes: int = 0,
-        entry: int = 0,
-        stream: int | None = None,
-    ) -> None:
-        """Launches on the tensors' device, once the arguments have been checked.
-
-        Args:
-            args: A tensor, None or a `ctypes.c_void_p` for a pointer; a number that fits for a
-                scalar; a bytes-like or ctypes object for a struct.
-            entry: The entry point, by its place in `entries`.
-            stream: A `CUstream`. By default, the current stream of the first tensor's library.
-        """
-        _native.launch(self._spec, entry, grid, block, cluster, shared_bytes, stream, *args)
 
 
 class Template:
@@ -78,6 +25,10 @@ class Template:
     def __call__(self, /, **values: object) -> Specialization:
         pairs = [(name, value_text(value)) for name, value in values.items()]
         return Specialization(_native.specialize(self._template, pairs))
+
+    def reload(self) -> None:
+        """After an edit: its specializations and ops read its files again at their next use."""
+        _native.reload(self._template)
 
 
 def builtin(name: str) -> Template:

@@ -91,6 +91,16 @@ const FakeCudaLaunch* fake_cuda_launch(int index) {
   return &machine().launches[static_cast<std::size_t>(index < 0 ? count + index : index)].launch;
 }
 
+void fake_cuda_on_launch(FakeCudaHook hook) {
+  const std::scoped_lock lock(mutex());
+  machine().hook = hook;
+}
+
+void fake_cuda_set_memory_type(const void* address, int type) {
+  const std::scoped_lock lock(mutex());
+  machine().known_memory[reinterpret_cast<CUdeviceptr>(address)] = static_cast<CUmemorytype>(type);
+}
+
 void fake_cuda_fail(const char* symbol, int result, int times) {
   const std::scoped_lock lock(mutex());
   fake_cuda::Symbol& found = machine().symbols[symbol];

@@ -1,6 +1,7 @@
 #pragma once
 
-// Reads from a cubin what the driver would: its arch, and each kernel's parameters and static shared memory.
+// Reads from a cubin what the driver would: its arch, each kernel's parameters and static shared memory, and its
+// variables' sizes.
 
 #include <elf.h>
 
@@ -26,6 +27,7 @@ struct KernelImage {
 struct Cubin {
   int sm = 0;
   std::map<std::string, KernelImage> kernels;
+  std::map<std::string, std::size_t> variables;
 };
 
 template <class T>
@@ -67,6 +69,11 @@ inline std::optional<Cubin> read_cubin(const char* image) {
     constexpr std::string_view kShared = ".nv.shared.";
     const Elf64_Shdr found = section(index);
     const std::string name = image + section(header.e_shstrndx).sh_offset + found.sh_name;
+    for (std::size_t at = 0; found.sh_type == SHT_SYMTAB && at < found.sh_size; at += sizeof(Elf64_Sym)) {
+      const auto symbol = read_as<Elf64_Sym>(image + found.sh_offset + at);
+      if (ELF64_ST_TYPE(symbol.st_info) != STT_OBJECT || symbol.st_shndx == SHN_UNDEF) continue;
+      cubin.variables[image + section(found.sh_link).sh_offset + symbol.st_name] = symbol.st_size;
+    }
     if (name.starts_with(kInfo)) {
       read_parameters({image + found.sh_offset, found.sh_size}, cubin.kernels[name.substr(kInfo.size())]);
     } else if (name.starts_with(kShared)) {

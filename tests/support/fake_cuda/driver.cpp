@@ -7,37 +7,12 @@
 
 #include "machine.hpp"
 
-using fake_cuda::machine;
-using fake_cuda::this_thread;
+using namespace fake_cuda;  // NOLINT(google-build-using-namespace): the driver's names are global.
 
 namespace {
 
 constexpr int kMultiprocessors = 132;
 constexpr int kSharedBytesWithoutOptIn = 48 * 1024;
-
-enum Needs : std::uint8_t { kNothing, kInit, kContext };
-
-/// Counts the call, and runs it unless a failure was injected or what it needs is missing.
-template <class Body>
-CUresult call(std::string_view name, Needs needs, Body body) {
-  const std::scoped_lock lock(fake_cuda::mutex());
-  if (machine().recording) ++machine().symbols[std::string(name)].calls;
-  if (const auto found = machine().symbols.find(name);
-      found != machine().symbols.end() && found->second.failures_left > 0) {
-    --found->second.failures_left;
-    return found->second.failure;
-  }
-  if (needs >= kInit && machine().initialized_in != getpid()) return CUDA_ERROR_NOT_INITIALIZED;
-  if (needs == kContext && this_thread().current() == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
-  if (needs == kContext && this_thread().current()->id == 0) return CUDA_ERROR_CONTEXT_IS_DESTROYED;
-  return body();
-}
-
-template <class T, class Value>
-CUresult give(T* out, Value value) {
-  *out = static_cast<T>(value);
-  return CUDA_SUCCESS;
-}
 
 bool exists(CUdevice device) { return device >= 0 && device < std::ssize(machine().devices); }
 const fake_cuda::Device& device_of(CUdevice device) { return machine().devices[static_cast<std::size_t>(device)]; }
@@ -95,18 +70,30 @@ FakeCudaLaunch read_launch(const CUlaunchConfig& config, CUfunction function) {
                         .block = {config.blockDimX, config.blockDimY, config.blockDimZ},
                         .cluster = {},
                         .shared_bytes = config.sharedMemBytes,
-                        .pdl = 0};
+                        .pdl = 0,
+                        .cooperative = 0,
+                        .captured = machine().captures.contains(config.hStream) ? 1 : 0};
   for (const CUlaunchAttribute& attribute : std::span(config.attrs, config.numAttrs)) {
     if (attribute.id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION) {
       launch.pdl = attribute.value.programmaticStreamSerializationAllowed;
     } else if (attribute.id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION) {
       std::memcpy(launch.cluster, &attribute.value.clusterDim, sizeof(launch.cluster));
+    } else if (attribute.id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE) {
+      launch.cooperative = attribute.value.cooperative;
     }
   }
   return launch;
 }
 
 std::uint64_t volume(std::span<const std::uint32_t, 3> sizes) { return std::uint64_t{sizes[0]} * sizes[1] * sizes[2]; }
+
+/// Threads and shared memory limit it. Registers don't.
+std::uint64_t blocks_per_multiprocessor(const CUfunc_st& function, std::uint64_t threads, std::uint64_t shared_bytes) {
+  constexpr std::uint64_t kReserved = 1024;
+  const std::uint64_t used = shared_bytes + static_cast<std::uint64_t>(function.image.shared_bytes) + kReserved;
+  return std::min<std::uint64_t>(
+      {32, 2048 / threads, (static_cast<std::uint64_t>(current_device().shared_bytes) + kReserved) / used});
+}
 
 CUresult check_launch(const FakeCudaLaunch& launch, const CUfunc_st& function) {
   if (function.context_id != this_thread().current()->id) return CUDA_ERROR_INVALID_HANDLE;
@@ -133,6 +120,9 @@ void record(const FakeCudaLaunch& launch, const CUfunc_st& function, void** argu
   kept.launch = launch;
   kept.launch.arguments = kept.arguments.data();
   kept.launch.argument_bytes = static_cast<std::uint32_t>(kept.arguments.size());
+  if (machine().hook == nullptr) return;
+  (launch.captured != 0 ? machine().captures[launch.stream]->microseconds : machine().microseconds) +=
+      machine().hook(&kept.launch);
 }
 
 }  // namespace
@@ -240,6 +230,7 @@ CUresult cuModuleLoadData(CUmodule* module, const void* image) {
       loaded.functions[symbol] = {symbol, kernel, this_thread().current()->id,
                                   kSharedBytesWithoutOptIn - kernel.shared_bytes};
     }
+    for (const auto& [symbol, size] : cubin->variables) loaded.variables[symbol].resize(size);
     return give(module, &loaded);
   });
 }
@@ -286,6 +277,21 @@ CUresult cuOccupancyMaxActiveClusters(int* count, CUfunction function, const CUl
     return give(count, multiprocessors_of(launch.stream) / volume(launch.cluster));
   });
 }
+
+CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int* count, CUfunction function, int threads,
+                                                     std::size_t shared_bytes) {
+  return call(__func__, kContext, [&] {
+    if (threads <= 0) return CUDA_ERROR_INVALID_VALUE;
+    return give(count, blocks_per_multiprocessor(*function, static_cast<std::uint64_t>(threads), shared_bytes));
+  });
+}
+
+#if CUDA_VERSION >= 12040
+CUresult cuCtxGetDevResource(CUcontext context, CUdevResource* resource, CUdevResourceType /*type*/) {
+  // A green stream starts with its context.
+  return call(__func__, kInit, [&] { return give(&resource->sm.smCount, multiprocessors_of(context)); });
+}
+#endif
 
 CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** arguments, void** /*extra*/) {
   return call(__func__, kContext, [&] {

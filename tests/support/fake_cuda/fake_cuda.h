@@ -32,7 +32,13 @@ struct FakeCudaLaunch {
   uint32_t cluster[3];  ///< Zeros without the attribute.
   uint32_t shared_bytes;
   int32_t pdl;
+  int32_t cooperative;
+  int32_t captured;  ///< Into a graph, rather than run.
 };
+
+/// Stands for a kernel: it may write to the tensors, which are then host memory, and gives the microseconds that the
+/// launch takes. It must not call the stand-in.
+typedef double (*FakeCudaHook)(const struct FakeCudaLaunch* launch);  // NOLINT(modernize-use-using)
 
 /// Reads the environment again and forgets all else, cuInit included. Runtimes made earlier must not be used after it.
 void fake_cuda_reset(void);
@@ -44,6 +50,11 @@ int fake_cuda_calls(const char* symbol);
 int fake_cuda_launch_count(void);
 /// Null if there is no such launch. A negative index counts from the end.
 const struct FakeCudaLaunch* fake_cuda_launch(int index);
+
+/// Called for each launch that succeeds. Null for none.
+void fake_cuda_on_launch(FakeCudaHook hook);
+/// Makes the memory that starts at this address pinned (1) or a device's (2). Any other is pageable.
+void fake_cuda_set_memory_type(const void* address, int type);
 
 /// The next `times` calls of the symbol return this CUresult.
 void fake_cuda_fail(const char* symbol, int result, int times);

@@ -1,6 +1,6 @@
 #pragma once
 
-// The stand-in's state, shared by its two faces: libcuda's (driver.cpp) and the tests' (control.cpp).
+// The stand-in's state, shared by its two faces: libcuda's (driver.cpp and memory.cpp) and the tests' (control.cpp).
 
 #pragma GCC visibility push(default)
 #include <cuda.h>
@@ -12,6 +12,7 @@
 #include <map>
 #include <mutex>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "cubin.hpp"
@@ -39,7 +40,15 @@ struct CUfunc_st {
 
 struct CUmod_st {
   std::map<std::string, CUfunc_st> functions;
+  std::map<std::string, std::string> variables;
 };
+
+// Time passes only by what the launch hook says. An event holds a moment, and a graph a span.
+struct CUevent_st {
+  double microseconds = 0;
+};
+struct CUgraph_st : CUevent_st {};
+struct CUgraphExec_st : CUevent_st {};
 // NOLINTEND(readability-identifier-naming)
 
 namespace fake_cuda {
@@ -77,6 +86,15 @@ struct Machine {
   std::deque<CUmod_st> modules;
   std::deque<RecordedLaunch> launches;
   std::map<std::string, Symbol, std::less<>> symbols;
+
+  std::map<CUdeviceptr, CUmemorytype> known_memory;
+  FakeCudaHook hook = nullptr;
+  double microseconds = 0;
+  std::deque<CUstream_st> streams;
+  std::map<const void*, CUgraph> captures;  ///< By stream.
+  std::deque<CUgraph_st> graphs;
+  std::deque<CUgraphExec_st> executables;
+  std::deque<CUevent_st> events;
 };
 
 struct Thread {
@@ -91,5 +109,29 @@ struct Thread {
 std::mutex& mutex();
 Machine& machine();
 Thread& this_thread();
+
+enum Needs : std::uint8_t { kNothing, kInit, kContext };
+
+/// Counts the call, and runs it unless a failure was injected or what it needs is missing.
+template <class Body>
+CUresult call(std::string_view name, Needs needs, Body body) {
+  const std::scoped_lock lock(mutex());
+  if (machine().recording) ++machine().symbols[std::string(name)].calls;
+  if (const auto found = machine().symbols.find(name);
+      found != machine().symbols.end() && found->second.failures_left > 0) {
+    --found->second.failures_left;
+    return found->second.failure;
+  }
+  if (needs >= kInit && machine().initialized_in != getpid()) return CUDA_ERROR_NOT_INITIALIZED;
+  if (needs == kContext && this_thread().current() == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
+  if (needs == kContext && this_thread().current()->id == 0) return CUDA_ERROR_CONTEXT_IS_DESTROYED;
+  return body();
+}
+
+template <class T, class Value>
+CUresult give(T* out, Value value) {
+  *out = static_cast<T>(value);
+  return CUDA_SUCCESS;
+}
 
 }  // namespace fake_cuda

@@ -9,7 +9,8 @@ from torch.compiler import is_compiling
 from .._errors import Error, NotCachedError
 from .._ops import DType
 from .._runtime import preload
-from .._templates import Specialization, builtin
+from .._specialization import Specialization
+from .._templates import builtin
 from ._hook import DeclinedError
 
 
