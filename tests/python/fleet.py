@@ -61,7 +61,8 @@ class Fleet:
         self.gate, self.started = folder / "gate", folder / "started"
         self.gated = {"KJIT_WORKER": str(folder / "worker")}
         Path(folder, "worker").write_text(
-            f'#!/bin/sh\n(echo "$@"; env) >>"{self.started}"\nuntil [ -e "{self.gate}" ]; do sleep 0.05; done\n'
+            f'#!/bin/sh\n(echo "$@"; env | grep ^KJIT_) >>"{self.started}"\n'
+            f'until [ -e "{self.gate}" ]; do sleep 0.05; done\n'
             f'exec "{PREFIX}/lib/kjit/kjit-worker" "$@"\n'
         )
         Path(folder, "worker").chmod(0o755)

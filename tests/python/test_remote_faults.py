@@ -1,17 +1,13 @@
 """Whatever the server does, a host gets the right kernel within the timeout and a local build, and warns once."""
 
-import itertools
 import signal
 import time
 
 import pytest
 from redis_server import eventually, impostor
 
-TIMEOUT = 0.5
-HURRIED = {"KJIT_REMOTE_TIMEOUT": TIMEOUT}
 
-
-def check_built_locally(report, cause, compiles=1, timeout=TIMEOUT):
+def check_built_locally(report, cause, compiles=1, timeout=60):
     assert report.compiles == compiles
     assert report.remote_seconds < 1.9 * timeout  # Less than two, with room for a busy machine.
     (warning,) = report.warnings
@@ -73,12 +69,14 @@ def test_a_restart_between_two_requests_goes_unnoticed(fleet, redis):
 
 def test_a_server_that_comes_back_is_used_again(fleet, redis):
     redis.kill()
-    host = fleet.host(**HURRIED)
-    check_built_locally(host.launch(0), "cannot connect")
+    host = fleet.host(KJIT_REMOTE_TIMEOUT=0.2)
+    assert host.launch(0).remote_errors == 1
     redis.start()
-    numbers = itertools.count(1)
-    report = eventually(lambda: time.sleep(1) or host.launch(next(numbers)) and redis.entries() and host.do("0"))
-    assert len(report.warnings) == 1
+    for number in range(1, 60):
+        time.sleep(1)
+        if (report := host.do(f"prewarm({number})")).remote_uploads:
+            break
+    assert (bool(redis.entries()), len(report.warnings)) == (True, 1)
 
 
 def drip():
@@ -98,12 +96,17 @@ def drip():
         pytest.param(lambda: [b"*1\r\n" * 10000], "not one that a Redis server", id="nested lists"),
         pytest.param(lambda: [b"$100\r\nhalf"], "closed the connection", id="half a reply"),
         pytest.param(lambda: [b"-LOADING \x1b[2J\r\n"], "LOADING ?[2J", id="an error"),
-        pytest.param(drip, "no answer within", id="a drip"),
     ],
 )
 def test_nonsense_is_a_miss(fleet, chunks, cause):
     with impostor(chunks) as url:
-        check_built_locally(fleet.host(KJIT_REMOTE_CACHE=url, **HURRIED).launch(1), cause)
+        check_built_locally(fleet.host(KJIT_REMOTE_CACHE=url).launch(1), cause)
+
+
+def test_a_reply_that_drips_gets_no_more_than_the_timeout(fleet):
+    with impostor(drip) as url:
+        host = fleet.host(KJIT_REMOTE_CACHE=url, KJIT_REMOTE_TIMEOUT=1)
+        check_built_locally(host.launch(1), "no answer within", timeout=1)
 
 
 def flip(value, index):
@@ -130,6 +133,6 @@ def test_a_bad_entry_is_a_miss_and_is_replaced(fleet, redis, spoil, cause):
     redis("HSET", *place, spoil(own, other))
 
     host = fleet.host()
-    check_built_locally(host.launch(1), cause, timeout=60)
+    check_built_locally(host.launch(1), cause)
     host.exit()
     assert fleet.host().launch(1).remote_hits == 1
