@@ -1,5 +1,3 @@
-#include "kjit/error.hpp"
-
 #include "engine/record_keeper.hpp"
 
 #include <algorithm>
@@ -7,14 +5,38 @@
 
 #include "cache/record_files.hpp"
 #include "engine/engine.hpp"
+#include "remote/remote_cache.hpp"
 
 namespace kjit {
+namespace {
+
+std::string remote_name(const Digest& key) { return "winners:" + key.hex(); }
+
+}  // namespace
+
 void RecordKeeper::complain(const Error& error, std::string_view consequence) const {
   engine_->log()(LogLevel::kWarn, "{}; {}", error.what(), consequence);
 }
 
-std::vector<Record> RecordKeeper::find(const Digest& key) {
+std::vector<Record> RecordKeeper::fetch(const Digest& key) {
+  RemoteCache* remote = engine_->builder().remote();
+  if (remote == nullptr) return {};
   std::vector<Record> records;
+  for (const auto& [slot, bytes] : remote->get_parts(remote_name(key))) {
+    try {
+      Record record = decode_record(bytes);
+      if (record.contest.key != key || record.id().slot.hex() != slot) fail(ErrorKind::kIo, "it is another slot's");
+      keep_latest(records, std::move(record));
+    } catch (const Error& error) {
+      engine_->log()(LogLevel::kWarn, "ignoring a tuning record in the remote cache: {}", error.what());
+    }
+  }
+  return records;
+}
+
+std::vector<Record> RecordKeeper::find(const Digest& key) {
+  std::vector<Record> records = fetch(key);
+  for (const Record& record : records) keep(record, true);
 
   const auto carefully = [&](const auto& read) {
     try {
@@ -47,7 +69,18 @@ std::optional<Record> RecordKeeper::find(const Contest& contest) {
 }
 
 Record RecordKeeper::settle(const Record& record) {
-  return keep(record, false);
+  // The disk first: it still settles between the ranks of one host if the server is away.
+  Record local = keep(record, false);
+  RemoteCache* remote = engine_->builder().remote();
+  if (remote == nullptr) return local;
+  const RecordId id = local.id();
+  try {
+    Record shared = decode_record(remote->put_if_absent(remote_name(id.key), encode_record(local), id.slot.hex()));
+    if (shared.id() == id) return keep(shared, true);
+  } catch (const Error& error) {
+    complain(error, "ignoring that tuning record in the remote cache");
+  }
+  return local;
 }
 
 void RecordKeeper::share(const Digest& key) {

@@ -6,6 +6,7 @@
 #include "base/insert_only_table.hpp"
 #include "base/once.hpp"
 #include "cache/record.hpp"
+#include "kjit/error.hpp"
 
 namespace kjit {
 

@@ -9,6 +9,7 @@
 
 #include "engine/parallel.hpp"
 #include "engine/winners.hpp"
+#include "remote/remote_build.hpp"
 #include "tune/race.hpp"
 
 namespace kjit {
@@ -117,6 +118,7 @@ class Tuner {
   void publish(const Entry& entry) {
     const DiskCache& cache = engine_->builder().cache();
     if (!cache.find(entry.description.id)) cache.try_save(entry);
+    RemoteBuild(engine_->builder().remote(), Target::parse(entry.description.target)).replenish(entry);
   }
 
   void step() {
