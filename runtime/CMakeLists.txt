@@ -6,17 +6,20 @@ add_custom_command(
   DEPENDS ${kernel_files} ${PROJECT_SOURCE_DIR}/tools/cmake/embed_kernels.cmake
   COMMENT "Embedding the kernel templates")
 
-file(GLOB sources CONFIGURE_DEPENDS base/*.cpp spec/*.cpp cache/*.cpp compile/*.cpp driver/*.cpp engine/*.cpp ops/*.cpp
-  plan/*.cpp typed/*.cpp tune/*.cpp capi/*.cpp)
-
-file(GLOB remote_sources CONFIGURE_DEPENDS remote/*.cpp)
+file(GLOB core_sources CONFIGURE_DEPENDS base/*.cpp spec/*.cpp cache/*.cpp remote/*.cpp compile/*.cpp driver/*.cpp
+  engine/*.cpp tune/*.cpp)
+file(GLOB front_sources CONFIGURE_DEPENDS ops/*.cpp plan/*.cpp typed/*.cpp capi/*.cpp)
 file(GLOB op_sources ops/*.cpp)
 
-# The whole runtime with its internals visible, for the shared library, the worker and the tests.
-add_library(kjit_core STATIC ${sources} ${remote_sources} embedded_kernels.cpp)
+# The runtime with its internals visible, for the shared library, the worker and the tests. The core builds and launches
+# any template. The front is what stands on that: ops, plans and the C API.
+add_library(kjit_core STATIC ${core_sources} embedded_kernels.cpp)
+add_library(kjit_front STATIC ${front_sources})
+target_link_libraries(kjit_front PUBLIC kjit_core PRIVATE nlohmann_json::nlohmann_json)
 target_include_directories(kjit_core PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/runtime ${PROJECT_SOURCE_DIR})
 # Lets calls between exported functions be inlined, and bound without the PLT.
 target_compile_options(kjit_core PRIVATE -fno-semantic-interposition)
+target_compile_options(kjit_front PRIVATE -fno-semantic-interposition)
 # Tuned for no chip, GCC clears a launch's small structs with `rep stos`, which is slow to start. Any x86-64 runs the result.
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   set_source_files_properties(spec/template.cpp ${op_sources} PROPERTIES COMPILE_OPTIONS -mtune=skylake)
@@ -25,13 +28,18 @@ endif()
 set_source_files_properties(base/log.cpp PROPERTIES COMPILE_OPTIONS "-Wno-array-bounds;$<$<CXX_COMPILER_ID:GNU>:-Wno-stringop-overflow>")
 target_link_libraries(kjit_core
   PUBLIC kjit_options kjit_fmt CudaHeaders::headers Threads::Threads ${CMAKE_DL_LIBS}
-  PRIVATE kjit_spdlog xxHash::headers nlohmann_json::nlohmann_json)
+  PRIVATE kjit_spdlog xxHash::headers)
+# Not in a release build, which thus shows that each file includes what it needs, and which a compiler cache can serve.
+if(KJIT_SANITIZE)
+  target_precompile_headers(kjit_core PRIVATE ${PROJECT_SOURCE_DIR}/tools/cmake/precompiled.hpp)
+  set_source_files_properties(spec/template.cpp base/log.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+endif()
 
 add_executable(kjit_worker worker/main.cpp)
 target_link_libraries(kjit_worker PRIVATE kjit_core)
 set_target_properties(kjit_worker PROPERTIES OUTPUT_NAME kjit-worker RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/kjit)
 
-add_library(kjit SHARED $<TARGET_OBJECTS:kjit_core>)
+add_library(kjit SHARED $<TARGET_OBJECTS:kjit_core> $<TARGET_OBJECTS:kjit_front>)
 add_library(kjit::kjit ALIAS kjit)
 add_dependencies(kjit kjit_worker)
 target_compile_features(kjit PUBLIC cxx_std_20)

@@ -11,6 +11,13 @@ target_compile_options(kjit_test_main PUBLIC -O0)
 target_link_libraries(kjit_test_main PUBLIC kjit_options
   $<IF:$<VERSION_GREATER_EQUAL:${Catch2_VERSION},3>,Catch2::Catch2WithMain,Catch2::Catch2>)
 
+# It saves two fifths of each test file's compile. But a compiler cache can't serve such files, and a warm one saves more.
+option(KJIT_TEST_PRECOMPILE "Precompile the tests' common headers even with a compiler launcher" OFF)
+if(KJIT_TEST_PRECOMPILE OR NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  target_link_libraries(kjit_test_main INTERFACE kjit_fmt)
+  target_precompile_headers(kjit_test_main INTERFACE ${PROJECT_SOURCE_DIR}/tools/cmake/precompiled.hpp support/catch.hpp)
+endif()
+
 add_subdirectory(bench)
 add_subdirectory(package)
 add_subdirectory(support)

@@ -14,7 +14,7 @@ set_target_properties(kjit_test_host PROPERTIES OUTPUT_NAME kjit-test-host)
 file(GLOB runtime_tests CONFIGURE_DEPENDS base/*.cpp spec/*.cpp cache/*.cpp compile/*.cpp driver/*.cpp engine/*.cpp ops/*.cpp
   plan/*.cpp)
 add_executable(kjit_runtime_tests ${runtime_tests})
-target_link_libraries(kjit_runtime_tests PRIVATE kjit_test_faults kjit_fake_cuda kjit_test_main)
+target_link_libraries(kjit_runtime_tests PRIVATE kjit_test_faults kjit_front kjit_fake_cuda kjit_test_main)
 target_link_options(kjit_runtime_tests PRIVATE LINKER:--wrap=pthread_mutex_lock,--wrap=getenv) # See engine/test_hit.cpp.
 add_dependencies(kjit_runtime_tests kjit_test_host kjit_worker)
 configure_file(plan/format-1.manifest . COPYONLY)
@@ -54,7 +54,7 @@ file(COPY cache/format1 DESTINATION ${PROJECT_BINARY_DIR}/tests NO_SOURCE_PERMIS
 
 if(KJIT_BUILD_CLI)
   add_executable(kjit_measure_cache cache/measure/main.cpp)
-  target_link_libraries(kjit_measure_cache PRIVATE kjit_core kjit_test_support)
+  target_link_libraries(kjit_measure_cache PRIVATE kjit_front kjit_test_support)
   set_target_properties(kjit_measure_cache PROPERTIES OUTPUT_NAME kjit-measure-cache)
   add_dependencies(kjit_measure_cache kjit_cli)
 endif()

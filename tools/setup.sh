@@ -75,6 +75,9 @@ need_test_tools() {
   have_header catch2/catch.hpp || need_header 'libcatch2-dev|catch2' catch2/catch_all.hpp
   need_program redis-server redis-server
   need_program openssl openssl
+}
+
+need_python_headers() {
   local include
   include=$("${KJIT_PYTHON:-python3}" -c 'import sysconfig; print(sysconfig.get_path("include"))' 2>/dev/null) || true
   [[ -f $include/Python.h ]] || missing+=(python3-dev)
@@ -191,6 +194,7 @@ configure_everything() { # PRESET [CMAKE_OPTION...]
   local python=$venv/bin/python
   need_build_tools
   need_test_tools
+  need_python_headers
   install_missing
   need_cuda
   if [[ -n ${KJIT_PYTHON:-} ]]; then

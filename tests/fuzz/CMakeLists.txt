@@ -28,6 +28,6 @@ kjit_add_fuzzer(entry cache/entry.cpp base/digest.cpp base/files.cpp base/format
 kjit_add_fuzzer(config plan/*.cpp base/strings.cpp)
 kjit_add_fuzzer(manifest plan/manifest.cpp plan/plan.cpp spec/manifest.cpp spec/param.cpp spec/template.cpp
   spec/placeholders.cpp spec/target.cpp base/strings.cpp)
-target_link_libraries(kjit_fuzz_config PRIVATE kjit_core nlohmann_json::nlohmann_json)
-target_link_libraries(kjit_fuzz_manifest PRIVATE kjit_core)
+target_link_libraries(kjit_fuzz_config PRIVATE kjit_front nlohmann_json::nlohmann_json)
+target_link_libraries(kjit_fuzz_manifest PRIVATE kjit_front)
 kjit_add_fuzzer(bundle cache/bundle_list.cpp cache/record.cpp cache/entry.cpp base/digest.cpp base/files.cpp base/format.cpp base/strings.cpp)

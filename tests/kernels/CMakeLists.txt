@@ -32,7 +32,7 @@ file(GLOB cpu_sources CONFIGURE_DEPENDS cpu/*.cpp)
 
 add_executable(kjit_instantiate instantiate.cpp)
 target_compile_options(kjit_instantiate PRIVATE -O0)
-target_link_libraries(kjit_instantiate PRIVATE kjit_workloads kjit_core)
+target_link_libraries(kjit_instantiate PRIVATE kjit_workloads kjit_front)
 set(registry ${PROJECT_SOURCE_DIR}/runtime/ops/list.hpp)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${registry})
 file(READ ${registry} instance_sources)
