@@ -277,6 +277,44 @@ enum { KJIT_TENSOR_MAP_SIZE = 128 };
 KJIT_C_API kjit_status kjit_tensor_map(kjit_runtime* runtime, const kjit_tensor* tensor,
                                        const kjit_tensor_map_options* options, void* map);
 
+/* ---- Typed ops ---- */
+
+typedef struct kjit_op kjit_op;
+
+/* The fields of kjit::OpDeclaration. Any but the signature, grid and block may be null. */
+typedef struct kjit_op_declaration {
+  size_t struct_size;
+  const char* name;
+  const char* signature; /* "x: {dtype}[rows, {width}] mut, factor: float" */
+  const char* args;      /* "x, x.stride(0), factor" */
+  const char* grid;
+  const char* block;
+  const char* cluster;
+  const char* shared_bytes;
+  const char* entry;
+  const char* values;
+  const char* require;
+  int64_t cooperative; /* As in kjit_launch_config. */
+} kjit_op_declaration;
+
+/* Compiles nothing. The op borrows the runtime and the template. */
+KJIT_C_API kjit_status kjit_op_create(kjit_runtime* runtime, const kjit_template* of,
+                                      const kjit_op_declaration* declaration, kjit_op** op);
+KJIT_C_API void kjit_op_destroy(kjit_op* op);
+
+/* Takes the signature's inputs and then its outputs, and checks them all before it launches. Each is a tensor, a number
+ * of any size or a bool. A choice or a dtype is a KJIT_ARG_POINTER whose `value` is its name, a string. An argument
+ * whose `value` is null is left out. */
+KJIT_C_API kjit_status kjit_op_call(const kjit_op* op, const kjit_arg* args, size_t arg_count, kjit_stream stream);
+
+/* What the op's nth output must be for these inputs. `shape` has room for 4 sizes. */
+KJIT_C_API kjit_status kjit_op_output(const kjit_op* op, const kjit_arg* inputs, size_t input_count, size_t index,
+                                      kjit_dtype* dtype, int32_t* ndim, int64_t* shape);
+/* What a call with these inputs runs. Free it with kjit_spec_destroy. */
+KJIT_C_API kjit_status kjit_op_spec(const kjit_op* op, const kjit_arg* inputs, size_t input_count, kjit_spec** spec);
+/* The template whose specs the op runs. An op that fills a struct has a copy of its own. */
+KJIT_C_API kjit_status kjit_op_template(const kjit_op* op, const kjit_template** found);
+
 /* ---- Built-in ops, which kjit/ops.h declares ---- */
 
 /* Which slots an op may write. Any other trips a device assert. An op takes null for the defaults. */

@@ -9,3 +9,4 @@
 #include "kjit/runtime.hpp"
 #include "kjit/tensor_map.hpp"
 #include "kjit/tuning.hpp"
+#include "kjit/typed_op.hpp"

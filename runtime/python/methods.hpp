@@ -21,5 +21,7 @@ std::vector<PyMethodDef> author_methods();
 const Spec& to_spec(PyObject* capsule);
 Ref to_capsule(const Spec& spec);
 const Template& to_template(PyObject* capsule);
+/// For a template that lives as long as the process.
+Ref to_capsule(const Template& kept);
 
 }  // namespace kjit::python

@@ -122,14 +122,6 @@ class Reader {
     read(&slots->skip_negative);
   }
 
-  [[gnu::noinline]] static void check_conversion(PyObject* object, const char* expected) {
-    if (PyErr_Occurred() == nullptr) return;
-    const bool overflow = PyErr_ExceptionMatches(PyExc_OverflowError) != 0;
-    take_exception_text();
-    if (overflow) throw BadArgument{false, std::string("does not fit ") + expected};
-    fail_type(object, expected);
-  }
-
   const ops::Function* function_;
   Arguments::iterator next_;
   Arguments::iterator end_;

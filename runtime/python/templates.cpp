@@ -188,6 +188,7 @@ Ref stats(Arguments args) {
 const Spec& to_spec(PyObject* capsule) { return static_cast<const HeldSpec*>(unwrap(capsule, kSpecCapsule))->spec; }
 
 Ref to_capsule(const Spec& spec) { return wrap(spec); }
+Ref to_capsule(const Template& kept) { return wrap(kept); }
 
 const Template& to_template(PyObject* capsule) {
   return *static_cast<const Template*>(unwrap(capsule, kTemplateCapsule));

@@ -61,9 +61,17 @@ void fail_type(PyObject* object, std::string_view expected) {
   throw BadArgument{true, "has type " + type_name(object) + ", expected " + std::string(expected)};
 }
 
+void check_conversion(PyObject* object, const char* expected) {
+  if (PyErr_Occurred() == nullptr) return;
+  const bool overflow = PyErr_ExceptionMatches(PyExc_OverflowError) != 0;
+  take_exception_text();
+  if (overflow) throw BadArgument{false, std::string("does not fit ") + expected};
+  fail_type(object, expected);
+}
+
 bool TensorReader::is_tensor(PyObject* object) { return producer_of(object).is_tensor; }
 
-void TensorReader::read(PyObject* object, bool written, Tensor& tensor) {
+[[gnu::always_inline]] inline kjit_dtype TensorReader::read_any(PyObject* object, bool written, Tensor& tensor) {
   const Producer producer = producer_of(object);
   kjit_tensor view;
   if (producer.api != nullptr) [[likely]] {
@@ -73,6 +81,14 @@ void TensorReader::read(PyObject* object, bool written, Tensor& tensor) {
     view = import_capsule(object, written);
   }
   if (const char* problem = bindings::to_tensor(view, tensor)) fail_tensor(problem);
+  return view.dtype;
+}
+
+void TensorReader::read(PyObject* object, bool written, Tensor& tensor) { read_any(object, written, tensor); }
+
+void TensorReader::read_exact(PyObject* object, bool written, Tensor& tensor) {
+  const kjit_dtype given = read_any(object, written, tensor);
+  tensor.dtype = bindings::exact_dtype(given, tensor.dtype);
 }
 
 inline void TensorReader::borrow(const dlpack::ExchangeApi& api, PyObject* object, kjit_tensor& view) {

@@ -18,6 +18,9 @@ struct BadArgument {
 
 [[noreturn]] void fail_type(PyObject* object, std::string_view expected);
 
+/// After a conversion that gave -1: throws BadArgument if that was for an error.
+void check_conversion(PyObject* object, const char* expected);
+
 /// Reads the tensors of one call, and keeps their memory alive until it is destroyed.
 class TensorReader {
  public:
@@ -28,6 +31,8 @@ class TensorReader {
 
   /// Throws BadArgument.
   void read(PyObject* object, bool written, Tensor& tensor);
+  /// The same, but it tells the microscaling dtypes from uint8.
+  void read_exact(PyObject* object, bool written, Tensor& tensor);
   Tensor read(PyObject* object) {
     Tensor tensor;
     read(object, false, tensor);
@@ -37,6 +42,7 @@ class TensorReader {
   std::optional<Stream> stream() const { return stream_; }
 
  private:
+  kjit_dtype read_any(PyObject* object, bool written, Tensor& tensor);
   void borrow(const dlpack::ExchangeApi& api, PyObject* object, kjit_tensor& view);
   kjit_tensor import_capsule(PyObject* object, bool written);
 

@@ -46,12 +46,16 @@ std::string_view name_of(DType dtype) {
 
 DType parse_dtype(std::string_view text) {
   constexpr std::string_view kTorch = "torch.";
-  std::string word = lowercase(trim(text));
-  if (word.starts_with(kTorch)) word.erase(0, kTorch.size());
-  if (word == "half") return DType::kFp16;
-  if (word == "float") return DType::kFp32;
+  // A typed op's call may come here, so this makes no string.
+  const auto same = [](std::string_view given, std::string_view lower) {
+    return std::ranges::equal(given, lower, {}, [](char c) { return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; });
+  };
+  std::string_view word = trim(text);
+  if (same(word.substr(0, kTorch.size()), kTorch)) word.remove_prefix(kTorch.size());
+  if (same(word, "half")) return DType::kFp16;
+  if (same(word, "float")) return DType::kFp32;
   for (const DTypeNames& names : kDTypes) {
-    if (word == names.name || word == names.torch_name) return names.dtype;
+    if (same(word, names.name) || same(word, names.torch_name)) return names.dtype;
   }
   fail(ErrorKind::kInvalidArgument, "unknown dtype '{}'; expected {}", excerpt(text),
        join(kDTypes, [](const DTypeNames& names) { return names.name; }, " or "));

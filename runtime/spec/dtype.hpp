@@ -20,7 +20,7 @@ struct DTypeNames {
 /// Kernels most often take these as bytes. So do the built-in ops, and a pointer to one isn't checked.
 constexpr bool is_microscaling(DType dtype) { return dtype == DType::kFp4E2m1x2 || dtype == DType::kFp8E8m0; }
 
-std::span<const DTypeNames> all_dtypes();
+KJIT_API std::span<const DTypeNames> all_dtypes();
 
 /// Null for a number that is no DType.
 const DTypeNames* find_dtype(DType dtype);

@@ -45,7 +45,8 @@ class Expression {
   /// Takes the variable that the tokens start with, if they do.
   using Scope = std::function<std::optional<Variable>(Tokens&)>;
 
-  explicit Expression(std::int64_t constant = 0) : nodes_{{.value = constant}}, text_(std::to_string(constant)) {}
+  Expression() : Expression(0) {}
+  explicit Expression(std::int64_t constant) : nodes_{{.value = constant}}, text_(std::to_string(constant)) {}
   /// Reads as far as the tokens make an expression.
   Expression(Tokens& tokens, const Declaration& declaration, const Scope& scope = {});
 

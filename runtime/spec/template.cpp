@@ -12,6 +12,7 @@
 #include "base/text_file.hpp"
 #include "spec/builtin.hpp"
 #include "spec/expression.hpp"
+#include "spec/nvcc_options.hpp"
 #include "spec/placeholders.hpp"
 #include "spec/signature.hpp"
 
@@ -19,8 +20,9 @@ namespace kjit {
 namespace {
 
 /// Options that would let the compiler read files outside the key, or build for another target than the key's.
-constexpr std::array<std::string_view, 7> kReservedOptions{"-I",    "--include-path",     "-include", "--pre-include",
-                                                           "-arch", "--gpu-architecture", "--use-pch"};
+constexpr std::array<std::string_view, 12> kReservedOptions{
+    "-I",       "--include-path",  "-isystem", "-include",   "--pre-include", "-arch", "--gpu-architecture",
+    "-gencode", "--generate-code", "-code",    "--gpu-code", "--use-pch"};
 
 template <class... Args>
 [[noreturn]] void reject(const Declaration& declaration, fmt::format_string<const Args&...> pattern,
@@ -54,10 +56,6 @@ void validate_option(const Declaration& declaration, std::string_view option) {
   option = trim(option);
   if (std::ranges::any_of(kReservedOptions, [&](std::string_view start) { return option.starts_with(start); })) {
     reject(declaration, "option '{}' would bypass the cache key; use include_dirs, #include or a target", option);
-  }
-  if ((option.starts_with("-std") || option.starts_with("--std")) && !option.ends_with("c++17") &&
-      !option.ends_with("c++20")) {
-    reject(declaration, "option '{}' can't be given; templates are compiled as C++20 or C++17", option);
   }
   if (option.starts_with("-D")) return;
   fill_option(option.substr(0, option.find('=')), declaration, [&](std::size_t index) {
@@ -121,6 +119,10 @@ void validate(Declaration& declaration) {
     try_placeholders(define);
   }
   for (const std::string& option : declaration.options) validate_option(declaration, option);
+  if (const std::string language = translate_options(declaration.options).language;
+      language != "-std=c++20" && language != "-std=c++17") {
+    reject(declaration, "option '{}' can't be given; templates are compiled as C++20 or C++17", language);
+  }
 }
 
 std::shared_ptr<const Declaration> adopt(Declaration declaration) {

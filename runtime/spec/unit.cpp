@@ -1,7 +1,7 @@
 #include "spec/unit.hpp"
 
 #include <algorithm>
-#include <optional>
+#include <unordered_set>
 #include <vector>
 
 #include "base/format.hpp"
@@ -13,20 +13,32 @@
 namespace kjit {
 namespace {
 
+constexpr std::string_view kPrelude = "kjit/prelude.cuh";
 constexpr std::string_view kFloatsHeader = "kjit/common/floats.cuh";
 constexpr std::string_view kMicroscalingHeader = "kjit/common/microscaling.cuh";
 
-/// Names such as __device__ are left out: they belong to the toolkit, and kjit's code needs them as they are.
-bool uses(std::string_view code, std::string_view name) {
-  if (name.empty() || name.starts_with("__") || name.starts_with("KJIT_")) return false;
-  for (std::size_t at = code.find(name); at != std::string_view::npos; at = code.find(name, at + 1)) {
-    const std::size_t end = at + name.size();
-    if ((at == 0 || !is_word_character(code[at - 1])) && (end == code.size() || !is_word_character(code[end]))) {
-      return true;
+/// The words of some code, which a macro of the same name would break. A heavy template has thousands of macros.
+class Words {
+ public:
+  void add(std::string_view code) { unread_.push_back(code); }
+
+  /// Names such as __device__ are left out: they belong to the toolkit, and kjit's code needs them as they are.
+  bool has(std::string_view name) {
+    if (name.starts_with("__") || name.starts_with("KJIT_")) return false;
+    for (; !unread_.empty(); unread_.pop_back()) {
+      for (std::string_view rest = unread_.back(); !rest.empty();) {
+        const auto length = static_cast<std::size_t>(std::ranges::find_if_not(rest, is_word_character) - rest.begin());
+        if (length > 0) words_.insert(rest.substr(0, length));
+        rest.remove_prefix(std::min(rest.starts_with("//") ? rest.find('\n') : length + (length == 0), rest.size()));
+      }
     }
+    return words_.contains(name);
   }
-  return false;
-}
+
+ private:
+  std::vector<std::string_view> unread_;
+  std::unordered_set<std::string_view> words_;
+};
 
 /// What the options define, each as "NAME" or "NAME=value".
 std::vector<std::string_view> definitions_in(std::span<const std::string> options) {
@@ -74,8 +86,14 @@ std::string Speller::spell(std::size_t index) {
 
 std::string_view Speller::spell(DType dtype) {
   const DTypeNames& names = *find_dtype(dtype);
-  if (names.toolkit_header.empty()) return names.type;
   const DTypeSpelling spelling = spec_->declaration().dtypes;
+  // Under NVRTC, int64_t is not the `long` that it is on the host.
+  if (spelling == DTypeSpelling::kByIncludes ? sources_->includes_standard_header()
+                                             : spelling == DTypeSpelling::kToolkit) {
+    if (dtype == DType::kInt64) return "long long";
+    if (dtype == DType::kUint64) return "unsigned long long";
+  }
+  if (names.toolkit_header.empty()) return names.type;
   if (spelling == DTypeSpelling::kByIncludes && sources_->contains(names.toolkit_header)) return names.toolkit_type;
   const bool is_toolkit = spelling == DTypeSpelling::kToolkit;
   const std::string_view own = is_microscaling(dtype) ? kMicroscalingHeader : kFloatsHeader;
@@ -88,34 +106,40 @@ std::string write_unit(SourceSet& sources, std::span<const std::string> options,
                        std::span<const std::string_view> headers, std::span<const std::string> fields) {
   const std::string signature = signature_source(fields);
   const std::string body = text("#include <{}>\n", sources.files().front().name);
-  const std::size_t templates_files = sources.files().size();
-  std::string floats;
+  std::string first;
   for (const std::string_view header : headers) {
     sources.include(header);
-    floats += text("#include <{}>\n", header);
+    first += text("#include <{}>\n", header);
   }
 
-  std::vector<std::string_view> macros(sources.macros().begin(), sources.macros().end());
+  Words prelude_words;
+  for (const Source& file : sources.files()) {
+    if (file.name.starts_with("kjit/common/")) prelude_words.add(file.text);
+  }
+  Words signature_words;
+  signature_words.add(signature);
+
+  // Only what a macro would break moves ahead of the template. An option's macro is then defined after it.
+  bool prelude_clashes = false;
+  bool signature_clashes = false;
+  const auto clashes = [&](std::string_view macro) {
+    const bool in_prelude = prelude_words.has(macro);
+    const bool in_signature = signature_words.has(macro);
+    prelude_clashes |= in_prelude;
+    signature_clashes |= in_signature;
+    return in_prelude || in_signature;
+  };
+  std::ranges::for_each(sources.macros(), clashes);
   std::string hide;
   std::string restore;
   for (const std::string_view definition : definitions_in(options)) {
-    const std::string_view name = macros.emplace_back(definition.substr(0, definition.find_first_of("=(")));
-    const auto clashes = [&](const Source& file) { return uses(file.text, name); };
-    if (!uses(signature, name) && std::ranges::none_of(sources.files().subspan(templates_files), clashes)) continue;
-    hide += text("#undef {}\n", name);
+    const std::string_view macro = definition.substr(0, definition.find_first_of("=("));
+    if (!clashes(macro)) continue;
+    hide += text("#undef {}\n", macro);
     restore += definition_line(definition);
   }
-  // The order is part of the key, so it changes only for a template that needs it to.
-  const auto clashes = [&](std::string_view name) { return uses(signature, name); };
-  if (hide.empty() && std::ranges::none_of(macros, clashes)) return floats + body + signature;
-
-  std::string unit = hide + floats + signature + restore + body;
-  // The compiler reads name expressions after the unit's last line.
-  const std::string expression = signature_expression("");
-  for (const std::string_view name : macros) {
-    if (uses(expression, name)) unit += text("#undef {}\n", name);
-  }
-  return unit;
+  if (prelude_clashes && sources.contains(kPrelude)) first += text("#include <{}>\n", kPrelude);
+  return hide + first + (signature_clashes ? signature + restore + body : restore + body + signature);
 }
 
 }  // namespace kjit

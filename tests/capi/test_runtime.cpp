@@ -163,5 +163,45 @@ TEST_CASE("a user's launch is checked against the kernel's signature") {
   CHECK((made.grid[1] == 2 && made.block[1] == 1 && made.shared_bytes == 512 && made.device == 1));
 }
 
+TEST_CASE("a typed op checks its tensors, converts its scalars and describes its outputs") {
+  Host host;
+  auto declaration = sized<kjit_op_declaration>();
+  declaration.signature = "x: fp32[rows, {width}] mut, count: int, factor: float = 1.5 -> y: fp8_e8m0[rows + 1]";
+  declaration.args = "x, factor, count";
+  declaration.grid = "row";
+  declaration.block = "32";
+  kjit_op* op = nullptr;
+  const kjit_template* scale = host.add_scale();
+  check_failure(kjit_op_create(host.runtime, scale, &declaration, &op), KJIT_ERROR_INVALID_ARGUMENT, "name 'row'");
+  declaration.grid = "rows";
+  REQUIRE(kjit_op_create(host.runtime, scale, &declaration, &op) == KJIT_OK);
+
+  kjit_tensor x = host.k;
+  std::array<std::int64_t, 4> shape{};
+  kjit_tensor y = tensor(0x20000, {}, 0, shape.data());
+  const std::int8_t count = -7;
+  const std::array<kjit_arg, 4> args{
+      {{KJIT_ARG_TENSOR, 0, &x}, {KJIT_ARG_SIGNED, sizeof(count), &count}, {}, {KJIT_ARG_TENSOR, 0, &y}}};
+  check_failure(kjit_op_call(op, args.data(), 2, nullptr), KJIT_ERROR_INVALID_ARGUMENT, "x has dtype bf16");
+  x.dtype = kFp32;
+  check_failure(kjit_op_call(op, args.data(), 2, nullptr), KJIT_ERROR_INVALID_ARGUMENT, "y is missing");
+  REQUIRE(kjit_op_output(op, args.data(), 2, 0, &y.dtype, &y.ndim, shape.data()) == KJIT_OK);
+  CHECK((y.dtype.code == KJIT_FLOAT8_E8M0FNU && y.dtype.bits == 8 && y.ndim == 1 && shape[0] == 4));
+
+  REQUIRE(kjit_op_spec(op, args.data(), 2, &host.specs.emplace_back()) == KJIT_OK);
+  REQUIRE(kjit_can_use(host.runtime, host.specs.back(), 90) == KJIT_OK);
+  REQUIRE(kjit_op_call(op, args.data(), args.size(), nullptr) == KJIT_OK);
+  CHECK(host.stats().compiles == 1);
+  struct Passed {
+    char* data;
+    float factor;
+    int count;
+  };
+  const auto passed = launched<Passed>();
+  CHECK((passed.data == address(0x10000) && passed.factor == 1.5F && passed.count == count));
+  CHECK(std::string(fake_cuda_launch(0)->symbol) == "_Z5scaleILi64EEvPffi");
+  kjit_op_destroy(op);
+}
+
 }  // namespace
 }  // namespace kjit::testing

@@ -9,6 +9,7 @@
 #include "kjit/ops/store_cache.hpp"
 #include "kjit/tensor_map.hpp"
 #include "kjit/tuning.hpp"
+#include "kjit/typed_op.hpp"
 #include "support/fixture.hpp"
 
 namespace {
@@ -121,6 +122,32 @@ TEST_CASE_METHOD(Fixture, "a tuned call gets its winner at the cost of a hit") {
   fake_cuda_record(0);
   const Costs hit = costs_of([&] { launch(runtime.tuned(spec, sizes), nullptr); });
   CHECK((hit.allocations == 0 && hit.locks == 0 && hit.variables == 0));
+}
+
+TEST_CASE_METHOD(Fixture, "a typed op's call allocates nothing, takes no lock and reads no variable") {
+  Runtime runtime(config);
+  const Template& kernel = runtime.add({.name = "typed",
+                                        .source = "struct P { float* x; double f; }; __global__ void k(P, void*) {}",
+                                        .entries = {"k"},
+                                        .params = {integer("width"), dtype("acc"), choice("mode", {"kA", "kB"})}});
+  const TypedOp op(runtime, kernel,
+                   {.signature = "x: fp32[rows, {width}] mut, bias: *[rows] optional, f: float, {acc}, {mode}",
+                    .args = "{x, f}, bias",
+                    .grid = "cdiv(rows, 2)",
+                    .block = "32",
+                    .require = "f > 0"});
+  std::array<float, 1> memory{};
+  const auto call = [&] { op(nullptr, Tensor::dense(memory.data(), fp32, {5, 8}), std::nullopt, 0.1, fp16, "kB"); };
+  call();
+  REQUIRE(fake_cuda_launch_count() == 1);
+  CHECK(fake_cuda_launch(0)->grid[0] == 3);
+  CHECK(static_cast<const double*>(fake_cuda_launch(0)->arguments)[1] == 0.1);
+
+  fake_cuda_record(0);
+  const Costs hit = costs_of(call);
+  CHECK(hit.allocations == 0);
+  CHECK(hit.locks == 0);
+  CHECK(hit.variables == 0);
 }
 
 TEST_CASE_METHOD(Fixture, "a repeated yes allocates nothing, and is given only for the GPU that earned it") {

@@ -21,6 +21,7 @@ from ._runtime import Prewarmed, Stats, preload, prewarm, stats
 from ._specialization import EntryPoint, Inspection, Specialization, TensorMap, tensor_map
 from ._templates import Template, builtin, load_jit
 from ._torch import register_torch_ops
+from ._typed_ops import Op, op
 
 __version__ = _native.VERSION
 
@@ -33,6 +34,7 @@ __all__ = [
     "InvalidArgumentError",
     "IoError",
     "NotCachedError",
+    "Op",
     "Param",
     "Plan",
     "Prewarmed",
@@ -49,6 +51,7 @@ __all__ = [
     "floating",
     "integer",
     "load_jit",
+    "op",
     "pdl",
     "plan_manifest",
     "plan_model",

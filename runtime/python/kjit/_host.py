@@ -59,6 +59,13 @@ def value_text(value: object) -> str:
     return value.__name__ if isinstance(value, type) else str(value)
 
 
+def dtype_keyword(name: str) -> dict[str, object]:
+    """For `new_empty`. The extension keeps it."""
+    import torch
+
+    return {"dtype": getattr(torch, name)}
+
+
 def address(value: object) -> int | None:
     """What a ctypes.c_void_p holds, and None for anything else."""
     ctypes = sys.modules.get("ctypes")
@@ -122,7 +129,7 @@ def _current_stream(tensor: Any, device: int) -> int:
     return int(getattr(tensor, "__cuda_array_interface__", {}).get("stream") or 0)
 
 
-def ambient_stream(device: int) -> int:
+def ambient_stream(device: int | None) -> int:
     """The stream for a launch with no tensor among its arguments."""
     torch = sys.modules.get("torch")
     if torch and torch.cuda.is_initialized():

@@ -18,11 +18,14 @@ from ._host import warn_once
 from ._torch_views import adapt_written_views
 
 _registering = threading.Lock()
-_libraries: list[object] = []  # a Library takes its ops with it when it dies
+_libraries: dict[str, object] = {}  # by schema; a Library takes its ops with it when it dies
+
+USER_OPS: dict[str, tuple[str, Callable[..., None]]] = {}
+"""The schema and function of each typed op, by its name in `torch.ops.kjit`."""
 
 
 def register_torch_ops() -> None:
-    """Defines the ops in `torch.ops.kjit`. torch.compile does this by itself.
+    """Defines the built-in ops, and the typed ops made so far, in `torch.ops.kjit`. torch.compile does this by itself.
 
     Call it before loading a saved graph that uses them, or to call them through the dispatcher.
     """
@@ -30,15 +33,16 @@ def register_torch_ops() -> None:
 
     from ._ops import SCHEMAS
 
+    builtins = [(schema, getattr(_native, schema.partition("(")[0])) for schema in SCHEMAS]
     with _registering:
-        if _libraries:
-            return
-        library = torch.library.Library("kjit", "DEF")
-        for schema in SCHEMAS:
+        for schema, function in [*builtins, *USER_OPS.values()]:
+            if schema in _libraries:
+                continue
+            library = torch.library.Library("kjit", "FRAGMENT")
             name = library.define(schema)
-            library.impl(name, getattr(_native, name), "CompositeExplicitAutograd")
+            library.impl(name, function, "CompositeExplicitAutograd")
             torch.library.register_fake(f"kjit::{name}", lambda *_: None, lib=library)
-        _libraries.append(library)
+            _libraries[schema] = library
 
 
 def ops() -> Any:

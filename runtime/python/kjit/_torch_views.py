@@ -112,8 +112,13 @@ def adapt_written_views(context: Any) -> None:
     given = {parameter.name: value for parameter, value in zip(parameters, call.args, strict=False)}
     given |= _store_into_pools(given)
     call.args = tuple(given.values())
-    for parameter in parameters:
-        node = given.get(parameter.name)
+    guard_written_views(context)
+
+
+def guard_written_views(context: Any) -> None:
+    """The part of that which suits any op."""
+    call = _last(context.graph())
+    for parameter, node in zip(call.target.default._schema.arguments, call.args, strict=False):
         if not parameter.alias_info or _fake(node) is None:
             continue
         _pin_offset(node)
