@@ -67,12 +67,16 @@ need_build_tools() {
   need_header libxxhash-dev xxhash.h
   need_header libcli11-dev CLI/CLI.hpp
   need_header nlohmann-json3-dev nlohmann/json.hpp
+}
+
+need_redis_client() {
   need_header libhiredis-dev hiredis/hiredis.h
   need_header libssl-dev openssl/ssl.h
 }
 
 need_test_tools() {
   have_header catch2/catch.hpp || need_header 'libcatch2-dev|catch2' catch2/catch_all.hpp
+  need_redis_client
   need_program redis-server redis-server
   need_program openssl openssl
 }
