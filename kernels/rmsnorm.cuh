@@ -45,11 +45,14 @@ struct Chunk {
     return packed([&](u32 index) { return (*this)[index]; });
   }
 
+  /// Unrounded.
+  __device__ float normalized(u32 index, float scale, const Bytes<16>& weight, float gain_offset) const {
+    const float gain = __fadd_rn(gain_offset, T::unpack(weight.words[index / 2], index % 2));
+    return __fmul_rn(__fmul_rn((*this)[index], scale), gain);
+  }
+
   __device__ Bytes<16> normalized(float scale, const Bytes<16>& weight, float gain_offset) const {
-    return packed([&](u32 index) {
-      const float gain = __fadd_rn(gain_offset, T::unpack(weight.words[index / 2], index % 2));
-      return __fmul_rn(__fmul_rn((*this)[index], scale), gain);
-    });
+    return packed([&](u32 index) { return normalized(index, scale, weight, gain_offset); });
   }
 
   Bytes<16> x{};

@@ -66,6 +66,21 @@ typedef struct kjit_store_kv_index_args {
 KJIT_C_API kjit_status kjit_store_kv_index(kjit_runtime* runtime, const kjit_store_kv_index_args* args,
                                            kjit_stream stream);
 
+typedef struct kjit_store_mla_args {
+  size_t struct_size;
+  /* [tokens, width] or [tokens, 1, width] of any dtype. */
+  const kjit_tensor* k_nope;
+  const kjit_tensor* k_rope;
+  /* As for store_cache, with one head as wide as both parts. */
+  const kjit_tensor* cache;
+  /* int32 or int64: the slots of the first tokens. One out of range trips a device assert. */
+  const kjit_tensor* indices;
+  const kjit_slot_options* slots;
+} kjit_store_mla_args;
+
+/* Sets cache[indices[i]] to k_nope[i] followed by k_rope[i], as raw bytes. */
+KJIT_C_API kjit_status kjit_store_mla(kjit_runtime* runtime, const kjit_store_mla_args* args, kjit_stream stream);
+
 typedef struct kjit_qknorm_args {
   size_t struct_size;
   /* fp16 or bf16 [tokens, heads, head_dim]. */
@@ -239,6 +254,79 @@ typedef struct kjit_rmsnorm_args {
 
 /* Sets out = x * rsqrt(mean(x * x) + eps) * weight, over the last dimension. */
 KJIT_C_API kjit_status kjit_rmsnorm(kjit_runtime* runtime, const kjit_rmsnorm_args* args, kjit_stream stream);
+
+typedef struct kjit_quantize_fp8_args {
+  size_t struct_size;
+  /* fp16 or bf16, [rows, width] or [experts, rows, width]. */
+  const kjit_tensor* x;
+  /* fp8_e4m3 or uint8: a code for each element of the result. */
+  const kjit_tensor* q;
+  /* fp32 at any strides, one for each group. By default groups have 128 elements. */
+  const kjit_tensor* scales;
+  /* One for each matrix of x. Rows from this count on are left unwritten. May be null. */
+  const kjit_tensor* row_counts;
+  /* moe_align's. Rows whose element is not in [0, assignments) are left unwritten. May be null. */
+  const kjit_tensor* sorted;
+  int64_t assignments;
+  /* Rounds each scale up to one. */
+  int64_t power_of_two;
+  /* "nan", which null stands for, or "max" or "min". */
+  const char* nan_as;
+} kjit_quantize_fp8_args;
+
+/* Gives each group of a row the scale max(abs(x), 1e-10) / 448, and sets q = x / scale. */
+KJIT_C_API kjit_status kjit_quantize_fp8(kjit_runtime* runtime, const kjit_quantize_fp8_args* args, kjit_stream stream);
+
+typedef struct kjit_silu_and_mul_fp8_args {
+  size_t struct_size;
+  /* fp16 or bf16, [rows, 2 * width] or [experts, rows, 2 * width]. */
+  const kjit_tensor* x;
+  /* fp8_e4m3 or uint8: a code for each element of the result. */
+  const kjit_tensor* q;
+  /* fp32 at any strides, one for each group. By default groups have 128 elements. */
+  const kjit_tensor* scales;
+  /* One for each matrix of x. Rows from this count on are left unwritten. May be null. */
+  const kjit_tensor* row_counts;
+  /* moe_align's. Rows whose element is not in [0, assignments) are left unwritten. May be null. */
+  const kjit_tensor* sorted;
+  int64_t assignments;
+  /* Rounds each scale up to one. */
+  int64_t power_of_two;
+  /* "nan", which null stands for, or "max" or "min". */
+  const char* nan_as;
+  /* Rounds SiLU to x's dtype before the product. */
+  int64_t round_activation;
+} kjit_silu_and_mul_fp8_args;
+
+/* act_and_mul with SiLU and then quantize_fp8, in one launch. */
+KJIT_C_API kjit_status kjit_silu_and_mul_fp8(kjit_runtime* runtime, const kjit_silu_and_mul_fp8_args* args,
+                                             kjit_stream stream);
+
+typedef struct kjit_rmsnorm_fp8_args {
+  size_t struct_size;
+  /* fp16 or bf16 [rows, width]. */
+  const kjit_tensor* x;
+  const kjit_tensor* weight;
+  /* fp8_e4m3 or uint8: a code for each element of the result. */
+  const kjit_tensor* q;
+  /* fp32 at any strides, one for each group. By default groups have 128 elements. */
+  const kjit_tensor* scales;
+  /* If given, x is added to it in place, and the sum is normalized. May be null. */
+  const kjit_tensor* residual;
+  /* If given, it gets the 16-bit result too. It may be x. May be null. */
+  const kjit_tensor* out;
+  /* "rms", which null stands for, or "gemma" or "none". */
+  const char* norm;
+  /* 0 stands for 1e-06. */
+  double eps;
+  /* Rounds each scale up to one. */
+  int64_t power_of_two;
+  /* "nan", which null stands for, or "max" or "min". */
+  const char* nan_as;
+} kjit_rmsnorm_fp8_args;
+
+/* rmsnorm and then quantize_fp8, in one launch. */
+KJIT_C_API kjit_status kjit_rmsnorm_fp8(kjit_runtime* runtime, const kjit_rmsnorm_fp8_args* args, kjit_stream stream);
 
 typedef struct kjit_argmax_args {
   size_t struct_size;

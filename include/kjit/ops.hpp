@@ -4,6 +4,7 @@
 
 #include "kjit/ops/act_and_mul.hpp"
 #include "kjit/ops/argmax.hpp"
+#include "kjit/ops/fp8.hpp"
 #include "kjit/ops/moe_act_and_mul.hpp"
 #include "kjit/ops/moe_align.hpp"
 #include "kjit/ops/moe_route.hpp"
@@ -17,4 +18,5 @@
 #include "kjit/ops/slots.hpp"
 #include "kjit/ops/store_cache.hpp"
 #include "kjit/ops/store_kv_index.hpp"
+#include "kjit/ops/store_mla.hpp"
 #include "kjit/ops/topk.hpp"

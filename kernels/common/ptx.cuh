@@ -85,6 +85,15 @@ __device__ inline void store_global(void* address, const Bytes<kSize>& value) {
 /// kernel. Hints pass L1, and those for one line queue at about 1 ns a warp, so few warps should name a shared line.
 __device__ inline void prefetch_l2(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
 
+/// The same global address, worked out here. The compiler would otherwise do that at each use, after the loads that it
+/// waits for.
+template <class T>
+__device__ inline T* computed_now(T* address) {
+  asm volatile("" : "+l"(address));
+  __builtin_assume(__isGlobal(address));
+  return address;
+}
+
 /// The sum over this lane and those before it. Every lane of the warp must call it.
 __device__ inline u32 warp_running_sum(u32 value) {
 #pragma unroll

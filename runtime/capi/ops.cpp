@@ -33,6 +33,14 @@ kjit_status kjit_store_kv_index(kjit_runtime* runtime, const kjit_store_kv_index
   });
 }
 
+kjit_status kjit_store_mla(kjit_runtime* runtime, const kjit_store_mla_args* args, kjit_stream stream) {
+  return guarded([&] {
+    static const auto& function = function_named("store_mla");
+    const auto given = current_version(args, "args");
+    run(function, runtime, {given.k_nope, given.k_rope, given.cache, given.indices, given.slots}, stream);
+  });
+}
+
 kjit_status kjit_qknorm(kjit_runtime* runtime, const kjit_qknorm_args* args, kjit_stream stream) {
   return guarded([&] {
     static const auto& function = function_named("qknorm");
@@ -143,6 +151,39 @@ kjit_status kjit_rmsnorm(kjit_runtime* runtime, const kjit_rmsnorm_args* args, k
     static const auto& function = function_named("rmsnorm");
     const auto given = current_version(args, "args");
     run(function, runtime, {given.x, given.weight, given.out, given.residual, given.norm, given.eps}, stream);
+  });
+}
+
+kjit_status kjit_quantize_fp8(kjit_runtime* runtime, const kjit_quantize_fp8_args* args, kjit_stream stream) {
+  return guarded([&] {
+    static const auto& function = function_named("quantize_fp8");
+    const auto given = current_version(args, "args");
+    run(function, runtime,
+        {given.x, given.q, given.scales, given.row_counts, given.sorted, given.assignments, given.power_of_two,
+         given.nan_as},
+        stream);
+  });
+}
+
+kjit_status kjit_silu_and_mul_fp8(kjit_runtime* runtime, const kjit_silu_and_mul_fp8_args* args, kjit_stream stream) {
+  return guarded([&] {
+    static const auto& function = function_named("silu_and_mul_fp8");
+    const auto given = current_version(args, "args");
+    run(function, runtime,
+        {given.x, given.q, given.scales, given.row_counts, given.sorted, given.assignments, given.power_of_two,
+         given.nan_as, given.round_activation},
+        stream);
+  });
+}
+
+kjit_status kjit_rmsnorm_fp8(kjit_runtime* runtime, const kjit_rmsnorm_fp8_args* args, kjit_stream stream) {
+  return guarded([&] {
+    static const auto& function = function_named("rmsnorm_fp8");
+    const auto given = current_version(args, "args");
+    run(function, runtime,
+        {given.x, given.weight, given.q, given.scales, given.residual, given.out, given.norm, given.eps,
+         given.power_of_two, given.nan_as},
+        stream);
   });
 }
 

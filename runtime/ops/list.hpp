@@ -6,6 +6,7 @@
 #define KJIT_FOR_EACH_OP(EACH) \
   EACH(store_cache)            \
   EACH(store_kv_index)         \
+  EACH(store_mla)              \
   EACH(qknorm)                 \
   EACH(rope)                   \
   EACH(qknorm_rope)            \
@@ -14,6 +15,9 @@
   EACH(topk_v2)                \
   EACH(act_and_mul)            \
   EACH(rmsnorm)                \
+  EACH(quantize_fp8)           \
+  EACH(silu_and_mul_fp8)       \
+  EACH(rmsnorm_fp8)            \
   EACH(argmax)                 \
   EACH(moe_route)              \
   EACH(moe_align)              \

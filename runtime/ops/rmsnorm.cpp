@@ -1,7 +1,6 @@
 #include "kjit/ops/rmsnorm.hpp"
 
-#include "kernels/rmsnorm_params.h"
-#include "ops/common.hpp"
+#include "ops/fp8.hpp"
 
 namespace kjit::ops {
 namespace {
@@ -18,12 +17,75 @@ constexpr std::int64_t kOneWaveChains = 1024;
 /// Narrow rows share a block up to this size, since a multiprocessor holds only so many blocks.
 constexpr std::int64_t kLeastBlock = 128;
 
+constexpr const char* kResidualDoc = "If given, x is added to it in place, and the sum is normalized.";
+constexpr const char* kNormDoc = R"("gemma" has a gain of `1 + weight`. It can't be "none".)";
+
 Entry entry_for(const kernels::RmsnormParams& params, bool is_aligned, const Gpu& gpu) {
   const std::int64_t rounds = ceil_div(params.width, std::int64_t{kernels::kNormChunk} * kernels::kMaxNormChains);
   if (!is_aligned || rounds > 2) return kUnaligned;
   if (rounds == 2) return kTwoRounds;
   const std::int64_t chains = std::int64_t{params.rows} * params.groups * kWarpSize;
   return params.groups > 1 && chains > kOneWaveChains * gpu.multiprocessors ? kLargeBatch : kSmallBatch;
+}
+
+/// For either op's arguments. An empty batch has no rows.
+template <class Args>
+kernels::RmsnormParams checked(Matcher& match, const Args& args, const Tensor* out, Alignment& alignment) {
+  match("x", args.x).dtype({fp16, bf16});
+  const bool has_heads = args.x.rank > 2;
+  Extent tokens;
+  Extent heads{has_heads ? -1 : 1};
+  Extent width;
+  const auto rows_of = [&](const char* name, const Tensor& tensor, bool is_written) -> kernels::NormRows {
+    const Match matched = match(name, tensor);
+    (has_heads ? matched.shape({tokens, heads, width}) : matched.shape({tokens, width}))
+        .dtype_of("x", args.x)
+        .dense_last();
+    if (is_written) matched.writable();
+    alignment.add(tensor);
+    return {static_cast<char*>(tensor.data), tensor.stride_bytes(0), has_heads ? tensor.stride_bytes(1) : 0};
+  };
+  kernels::RmsnormParams params{};
+  params.x = rows_of("x", args.x, false);
+  match("weight", args.weight).shape({width}).dtype_of("x", args.x).dense_last();
+  if (out != nullptr) params.out = rows_of("out", *out, true);
+  if (args.residual) params.residual = rows_of("residual", *args.residual, true);
+  if (args.norm != Norm::kRms && args.norm != Norm::kGemma)
+    match.fail(text("norm is {}, expected rms or gemma", word_of(args.norm)));
+  params.eps = checked_eps(match, args.eps);
+  if (width.size > kMaxWidth) match.fail(text("x has width {}, expected at most 2^24", width.size));
+  if (args.x.empty()) return params;
+  if (tokens.size > kMaxRows / heads.size) match.fail("x has 2^31 rows or more; split the batch");
+  if (args.residual && params.residual.data == params.out.data)
+    match.fail("out is the residual, expected another tensor");
+
+  alignment.add(args.weight);
+  alignment.add(width.size * size_of(args.x.dtype));
+  params.weight = static_cast<const char*>(args.weight.data);
+  params.heads = static_cast<u32>(heads.size);
+  params.per_token = has_heads ? kernels::Divisor::of(params.heads) : kernels::Divisor::of(1);
+  params.rows = static_cast<u32>(tokens.size * heads.size);
+  params.width = static_cast<u32>(width.size);
+  const std::int64_t chains =
+      std::min<std::int64_t>(ceil_div(width.size, kernels::kNormChunk), kernels::kMaxNormChains);
+  params.groups = static_cast<u32>(ceil_div(chains, kWarpSize));
+  params.gain_offset = args.norm == Norm::kGemma ? 1 : 0;
+  return params;
+}
+
+/// Both templates have the same entry points. `params` is `norm`, or holds it.
+template <class Params>
+void launch(const Kernel& kernel, const kernels::RmsnormParams& norm, const Alignment& alignment, const Params& params,
+            Stream stream) {
+  const Entry entry = entry_for(norm, alignment.bytes() == kernels::kWidestAccess, kernel.gpu());
+  const std::int64_t threads =
+      kWarpSize * (entry == kLargeBatch ? ceil_div(norm.groups, kernels::kBatchChains) : norm.groups);
+  const std::int64_t block_rows = threads < kLeastBlock ? kLeastBlock / threads : 1;
+  kernel.entry(entry).launch({.grid = ceil_div(norm.rows, block_rows),
+                              .block = {threads, block_rows},
+                              .shared_bytes = static_cast<std::size_t>(block_rows) * kWarpSize * sizeof(float),
+                              .stream = stream},
+                             params);
 }
 
 }  // namespace
@@ -48,56 +110,10 @@ Support can_use_rmsnorm(Runtime& runtime, const RmsnormKey& key, std::optional<T
 
 void rmsnorm(Runtime& runtime, const RmsnormArgs& args, Stream stream) {
   Matcher match("rmsnorm");
-  match("x", args.x).dtype({fp16, bf16});
-  const bool has_heads = args.x.rank > 2;
-  Extent tokens;
-  Extent heads{has_heads ? -1 : 1};
-  Extent width;
   Alignment alignment;
-  const auto rows_of = [&](const char* name, const Tensor& tensor, bool is_written) -> kernels::NormRows {
-    const Match matched = match(name, tensor);
-    (has_heads ? matched.shape({tokens, heads, width}) : matched.shape({tokens, width}))
-        .dtype_of("x", args.x)
-        .dense_last();
-    if (is_written) matched.writable();
-    alignment.add(tensor);
-    return {static_cast<char*>(tensor.data), tensor.stride_bytes(0), has_heads ? tensor.stride_bytes(1) : 0};
-  };
-  kernels::RmsnormParams params{};
-  params.x = rows_of("x", args.x, false);
-  match("weight", args.weight).shape({width}).dtype_of("x", args.x).dense_last();
-  params.out = rows_of("out", args.out, true);
-  if (args.residual) params.residual = rows_of("residual", *args.residual, true);
-  if (args.norm != Norm::kRms && args.norm != Norm::kGemma)
-    match.fail(text("norm is {}, expected rms or gemma", word_of(args.norm)));
-  params.eps = checked_eps(match, args.eps);
-  if (width.size > kMaxWidth) match.fail(text("x has width {}, expected at most 2^24", width.size));
-  if (args.x.empty()) return;
-  if (tokens.size > kMaxRows / heads.size) match.fail("x has 2^31 rows or more; split the batch");
-  if (params.residual.data == params.out.data) match.fail("out is the residual, expected another tensor");
-
-  alignment.add(args.weight);
-  alignment.add(width.size * size_of(args.x.dtype));
-  params.weight = static_cast<const char*>(args.weight.data);
-  params.heads = static_cast<u32>(heads.size);
-  params.per_token = has_heads ? kernels::Divisor::of(params.heads) : kernels::Divisor::of(1);
-  params.rows = static_cast<u32>(tokens.size * heads.size);
-  params.width = static_cast<u32>(width.size);
-  const std::int64_t chains =
-      std::min<std::int64_t>(ceil_div(width.size, kernels::kNormChunk), kernels::kMaxNormChains);
-  params.groups = static_cast<u32>(ceil_div(chains, kWarpSize));
-  params.gain_offset = args.norm == Norm::kGemma ? 1 : 0;
-
-  const Kernel kernel = runtime.kernel(rmsnorm_template()(args.x.dtype), match.device());
-  const Entry entry = entry_for(params, alignment.bytes() == kernels::kWidestAccess, kernel.gpu());
-  const std::int64_t threads =
-      kWarpSize * (entry == kLargeBatch ? ceil_div(params.groups, kernels::kBatchChains) : params.groups);
-  const std::int64_t block_rows = threads < kLeastBlock ? kLeastBlock / threads : 1;
-  kernel.entry(entry).launch({.grid = ceil_div(params.rows, block_rows),
-                              .block = {threads, block_rows},
-                              .shared_bytes = static_cast<std::size_t>(block_rows) * kWarpSize * sizeof(float),
-                              .stream = stream},
-                             params);
+  const kernels::RmsnormParams params = checked(match, args, &args.out, alignment);
+  if (params.rows == 0) return;
+  launch(runtime.kernel(rmsnorm_template()(args.x.dtype), match.device()), params, alignment, params, stream);
 }
 
 Op rmsnorm_op() {
@@ -106,11 +122,51 @@ Op rmsnorm_op() {
       "rmsnorm", "Sets `out = x * rsqrt(mean(x * x) + eps) * weight`, over the last dimension.",
       {in<&A::x>("x", "fp16 or bf16, `[rows, width]` or `[tokens, heads, width]`."), in<&A::weight>("weight"),
        out<&A::out>("out", "Shaped like x. It may be x.").or_new("x.shape"),
-       out<&A::residual>("residual", "If given, x is added to it in place, and the sum is normalized."),
-       in<&A::norm>("norm", R"("gemma" has a gain of `1 + weight`. It can't be "none".)"), in<&A::eps>("eps")});
+       out<&A::residual>("residual", kResidualDoc), in<&A::norm>("norm", kNormDoc), in<&A::eps>("eps")});
   const Function can_use = query<RmsnormKey, can_use_rmsnorm>("can_use_rmsnorm", "Whether `rmsnorm` takes this dtype.",
                                                               {in<&RmsnormKey::dtype>("dtype")});
   return {rmsnorm_template, {apply, can_use}, plan_dtype};
+}
+
+const Template& rmsnorm_fp8_template() {
+  static const Template* const kTemplate =
+      fp8_template("rmsnorm_fp8",
+                   {"kjit::kernels::rmsnorm_fp8<{dtype}, {group_size}, 1, 1>",
+                    "kjit::kernels::rmsnorm_fp8<{dtype}, {group_size}, kjit::kernels::kBatchChains, 1>",
+                    "kjit::kernels::rmsnorm_fp8<{dtype}, {group_size}, 1, 2>",
+                    "kjit::kernels::rmsnorm_fp8_unaligned<{dtype}, {group_size}>"},
+                   "rmsnorm and quantize_fp8 in one launch");
+  return *kTemplate;
+}
+
+Support can_use_rmsnorm_fp8(Runtime& runtime, const Fp8Key& key, std::optional<Target> target) {
+  return runtime.can_use(rmsnorm_fp8_template()(key.group_size, key.dtype), target);
+}
+
+void rmsnorm_fp8(Runtime& runtime, const RmsnormFp8Args& args, Stream stream) {
+  Matcher match("rmsnorm_fp8");
+  Extent width;
+  match("x", args.x).shape({kAnySize, width});
+  Alignment alignment;
+  const kernels::RmsnormParams norm = checked(match, args, args.out ? &*args.out : nullptr, alignment);
+  const Fp8Output out = fp8_output(match, args.x, width, args.q, args.scales, args.power_of_two, args.nan_as);
+  if (norm.rows == 0) return;
+  alignment.add(args.q);
+  launch(runtime.kernel(rmsnorm_fp8_template()(out.group_size, args.x.dtype), match.device()), norm, alignment,
+         kernels::RmsnormFp8Params{norm, out.rows}, stream);
+}
+
+Op rmsnorm_fp8_op() {
+  using A = RmsnormFp8Args;
+  const Function apply = call<A, rmsnorm_fp8>(
+      "rmsnorm_fp8", "`rmsnorm` and then `quantize_fp8`, in one launch.",
+      {in<&A::x>("x", "fp16 or bf16 `[rows, width]`."), in<&A::weight>("weight"), q_field<A>(), scales_field<A>(),
+       out<&A::residual>("residual", kResidualDoc),
+       out<&A::out>("out", "If given, it gets the 16-bit result too. It may be x."), in<&A::norm>("norm", kNormDoc),
+       in<&A::eps>("eps"), in<&A::power_of_two>("power_of_two", kPowerOfTwoDoc), in<&A::nan_as>("nan_as", kNanAsDoc)});
+  const Function can_use =
+      fp8_query<can_use_rmsnorm_fp8>("can_use_rmsnorm_fp8", "Whether `rmsnorm_fp8` takes these groups.");
+  return {rmsnorm_fp8_template, {apply, can_use}, plan_fp8};
 }
 
 }  // namespace kjit::ops

@@ -15,7 +15,7 @@ namespace kjit {
 enum class Attention : std::uint8_t {
   kPaged,     ///< K and V rows in a cache.
   kSparse,    ///< The same, with an index head.
-  kLatent,    ///< One compressed row, which no op here stores.
+  kLatent,    ///< One compressed row for each token.
   kUncached,  ///< Diffusion.
   kNone,      ///< A state-space or recurrent model.
 };

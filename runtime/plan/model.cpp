@@ -80,7 +80,6 @@ ops::Model describe(const ModelConfig& config, const Sourced<DType>& dtype, cons
 Plan plan_for(const ModelConfig& config, const std::optional<std::string>& fp8_request) {
   Plan plan;
   const auto [attention, from] = config.attention();
-  if (attention == Attention::kLatent) plan.note(text("no KV store: {} means latent attention", from));
   if (attention == Attention::kNone) plan.note(text("no KV store and no RoPE: {} has no attention", from));
 
   for (const Sourced<DType>& dtype : activation_dtypes(config)) {

@@ -55,8 +55,9 @@ TEST_CASE("a selection with nothing in it does not become the common set") {
 
 TEST_CASE("a plan's notes reach the user") {
   const User user;
-  write_file(user.home() / "c.json", R"({"kv_lora_rank": 512})");
-  CHECK_THAT(user.kjit("prewarm --model c.json --dry-run").err, mentions("kjit note: no KV store: kv_lora_rank=512"));
+  write_file(user.home() / "c.json", R"({"kv_lora_rank": 500, "qk_rope_head_dim": 64})");
+  const std::string notes = user.kjit("prewarm --model c.json --dry-run").err;
+  CHECK_THAT(notes, mentions("kjit note: ") && mentions("nope_bytes=1000"));
 }
 
 TEST_CASE("KJIT_RECORD writes what --manifest replays for another arch") {

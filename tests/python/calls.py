@@ -14,6 +14,7 @@ def calls(make):
     lengths = tensors("int32", seq_lens=(3,))
     topk = tensors("int32", page_tables=(3, 16), out_page_indices=(3, 512), out_raw_indices=(3, 512))
     topk |= tensors("fp32", scores=(3, 1024)) | lengths | {"page_size": 64}
+    groups = tensors("fp8_e4m3", q=(3, 256)) | tensors("fp32", scales=(3, 2))
     return {
         "store_cache": store,
         "store_kv_index": store | index | {"num_kv_heads": 2, "head_bytes": 128},
@@ -30,6 +31,10 @@ def calls(make):
         "moe_align": tensors("int32", ids=(3, 2), sorted=(24,), block_experts=(6,), total=(1,))
         | {"experts": 8, "block_size": 4},
         "moe_act_and_mul": tensors(x=(3, 128), out=(3, 64)) | tensors("int32", expert_ids=(3,)),
+        "quantize_fp8": tensors(x=(3, 256)) | groups,
+        "silu_and_mul_fp8": tensors(x=(3, 512)) | groups | tensors("int32", row_counts=(1,), sorted=(3,)),
+        "rmsnorm_fp8": tensors(x=(3, 256), weight=(256,), residual=(3, 256), out=(3, 256)) | groups,
+        "store_mla": tensors(k_nope=(3, 512), k_rope=(3, 64), cache=(9, 576)) | tensors("int64", indices=(3,)),
         "argmax": tensors("fp32", logits=(3, 100)) | tensors("int64", out=(3,)),
         "topk_transform_512": topk,
         "topk_transform_512_v2": topk | tensors("int32", metadata=(4, 2)),

@@ -14,6 +14,7 @@ from sglang_rig import (
     field_copy,
     kv_index,
     kvcache,
+    mla,
     norm,
     rope,
     router,
@@ -26,7 +27,8 @@ from stand_in import DLTensor, ExchangeArray
 import kjit.sglang
 
 DTYPES = vars(torch) | {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32}
-NAMES = {DTYPES[name]: name for name in ("bf16", "fp16", "fp32")}
+DTYPES["fp8_e4m3"] = torch.float8_e4m3fn
+NAMES = {DTYPES[name]: name for name in ("bf16", "fp16", "fp32", "fp8_e4m3")}
 
 
 class View(DLTensor):
@@ -52,6 +54,9 @@ class Tensor(ExchangeArray):
 
     def get_device(self):
         return 0
+
+    def dim(self):
+        return self.ndim
 
     def numel(self):
         return torch.Size(self.shape).numel()
@@ -87,10 +92,16 @@ def arguments(name, make=Tensor):
     ids, *outputs = pick("moe_align", "ids", "sorted", "block_experts", "total").values()
     aligned = dict(zip(("sorted_token_ids", "expert_ids", "num_tokens_post_pad"), outputs, strict=True))
     aligned |= {"topk_ids": ids, "block_size": 4, "pad_sorted_token_ids": True}
+    x, q, scales = pick("quantize_fp8", "x", "q", "scales").values()
+    quantize = {"input": x, "output_q": q, "output_s": scales, "group_size": 128}
+    latent = zip(("cache_k_nope", "cache_k_rope", "kv_buffer", "loc"), ours["store_mla"].values(), strict=True)
     theirs = {
         "moe_route_warp": {"scores": make(3, 128, dtype="bf16"), "bias": None, "topk": 8, "scoring_func": "softmax"},
         "moe_align_single_cta": aligned | {"num_buckets": 8},
         "jit_moe_align_block_size": aligned | {"num_experts": 9, "cumsum_buffer": make(10, dtype="int32")},
+        "per_token_group_quant": quantize,
+        "per_token_group_quant_8bit_v2": quantize,
+        "set_mla_kv_buffer": dict(latent),
         "fused_inplace_qknorm": pick("fused_inplace_qknorm_rope", "q", "k", "q_weight", "k_weight"),
         "apply_rope_inplace": rotate,
         "apply_rope_inplace_with_kvcache": rotate | store,
@@ -133,6 +144,7 @@ def theirs_fixture(monkeypatch):
         (activation, "activation_module"),
         (router, "_jit_route_warp_module"),
         (align, "_jit_moe_align_module"),
+        (mla, "set_mla_kv_buffer_module"),
         (sampling, "_jit_argmax_module"),
         (clamp, "_jit_clamp_position_module"),
         (field_copy, "_jit_small_field_copy_module"),

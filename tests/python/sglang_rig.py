@@ -37,6 +37,9 @@ field_copy = importlib.import_module(f"{OPS}.memory.small_field_copy")
 router = importlib.import_module(f"{OPS}.moe.moe_route_warp")
 align = importlib.import_module(f"{OPS}.moe.moe_align")
 topk = importlib.import_module(f"{OPS}.attention.dsv4.topk")
+quantization = importlib.import_module(f"{OPS}.quantization.per_token_group_quant")
+older_quantization = importlib.import_module(f"{OPS}.quantization.per_token_group_quant_8bit_v2")
+mla = importlib.import_module(f"{OPS}.kvcache.set_mla_kv_buffer")
 ninja = importlib.import_module("sglang.kernels.jit.utils.compile.ninja")
 
 from sglang.srt.plugins.hook_registry import HookRegistry
@@ -56,6 +59,10 @@ TARGETS = {
     "moe_route_warp": (router, "moe_route_warp"),
     "moe_align_single_cta": (align, "moe_align_single_cta"),
     "jit_moe_align_block_size": (align, "moe_align_block_size"),
+    "per_token_group_quant": (quantization, "per_token_group_quant"),
+    "per_token_group_quant_8bit_v2": (older_quantization, "per_token_group_quant_8bit_v2"),
+    "set_mla_kv_buffer": (mla, "set_mla_kv_buffer"),
+    "can_use_set_mla_kv_buffer": (mla, "can_use_set_mla_kv_buffer"),
     "argmax": (sampling, "argmax"),
     "clamp_position_cuda": (clamp, "clamp_position_cuda"),
     "small_field_copy": (field_copy, "_run_host_desc"),

@@ -22,6 +22,7 @@ OPS = {
     "moe_route_warp": "moe_route",
     "moe_align_single_cta": "moe_align",
     "jit_moe_align_block_size": "moe_align",
+    "set_mla_kv_buffer": "store_mla",
     "argmax": "argmax",
     "clamp_position_cuda": "clamp_position",
     "small_field_copy": "copy_fields",

@@ -62,7 +62,7 @@ def test_a_custom_op_declares_what_it_writes(op, written):
 
 
 def test_every_op_traces():
-    dtypes = vars(torch) | {"bf16": torch.bfloat16, "fp32": torch.float32}
+    dtypes = vars(torch) | {"bf16": torch.bfloat16, "fp32": torch.float32, "fp8_e4m3": torch.float8_e4m3fn}
     made = calls(lambda *shape, dtype: torch.empty(shape, dtype=dtypes[dtype], device="meta"))
     made["fused_qknorm_rope_store"]["kv_dtype"] = torch.float8_e4m3fn
     del made["plan_topk_v2"]["out"]

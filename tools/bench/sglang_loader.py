@@ -31,6 +31,7 @@ _BARE_PACKAGES = (
     f"{_OPS}.layernorm",
     f"{_OPS}.memory",
     f"{_OPS}.moe",
+    f"{_OPS}.quantization",
     f"{_OPS}.sampling",
 )
 

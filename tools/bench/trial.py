@@ -81,6 +81,7 @@ class Trial:
     limits: Callable[[], list[list[Launch]]] = list
 
     written: Sequence[Tensor]  # all that a call on the first set may change
+    clobbered: Sequence[Tensor] = ()  # inputs of the first set that only SGLang's call overwrites
     reference: Callable[[], list[Tensor]] | None = None  # what `written` must become, where SGLang's call can't tell
     any_order: bool = False  # a row's values may come in any order
 
@@ -99,10 +100,11 @@ class Trial:
         if self.reference:
             return self.reference()
         assert self.sglang
-        before = [tensor.clone() for tensor in self.written]
+        changed = [*self.written, *self.clobbered]
+        before = [tensor.clone() for tensor in changed]
         self.sglang(0)()
         after = [tensor.clone() for tensor in self.written]
-        for tensor, original in zip(self.written, before, strict=True):
+        for tensor, original in zip(changed, before, strict=True):
             tensor.copy_(original)
         return after
 

@@ -16,10 +16,14 @@ __all__ = [
     "can_use_moe_align",
     "can_use_moe_route",
     "can_use_qknorm",
+    "can_use_quantize_fp8",
     "can_use_rmsnorm",
+    "can_use_rmsnorm_fp8",
     "can_use_rope",
+    "can_use_silu_and_mul_fp8",
     "can_use_store_cache",
     "can_use_store_kv_index",
+    "can_use_store_mla",
     "can_use_topk",
     "fused_inplace_qknorm_rope",
     "fused_qknorm_rope_store",
@@ -28,10 +32,14 @@ __all__ = [
     "moe_route",
     "plan_topk_v2",
     "qknorm",
+    "quantize_fp8",
     "rmsnorm",
+    "rmsnorm_fp8",
     "rope",
+    "silu_and_mul_fp8",
     "store_cache",
     "store_kv_index",
+    "store_mla",
     "topk_transform_512",
     "topk_transform_512_v2",
 ]
@@ -39,6 +47,7 @@ __all__ = [
 SCHEMAS = (
     "store_cache(Tensor? k, Tensor v, Tensor(a!)? k_cache, Tensor(b!) v_cache, Tensor indices, SymInt size_limit=0, SymInt reserved_skip_index=-1, bool skip_negative=False, SymInt row_bytes=0, SymInt v_row_bytes=0, SymInt num_split=0) -> ()",
     "store_kv_index(Tensor? k, Tensor v, Tensor(a!)? k_cache, Tensor(b!) v_cache, Tensor idx_k, Tensor(c!) idx_k_cache, Tensor? idx_v, Tensor(d!)? idx_v_cache, Tensor indices, SymInt size_limit=0, SymInt reserved_skip_index=-1, bool skip_negative=False, SymInt num_kv_heads=0, SymInt head_bytes=0) -> ()",
+    "store_mla(Tensor k_nope, Tensor k_rope, Tensor(a!) cache, Tensor indices, SymInt size_limit=0, SymInt reserved_skip_index=-1, bool skip_negative=False) -> ()",
     'qknorm(Tensor(a!) q, Tensor(b!)? k, Tensor q_weight, Tensor? k_weight, str norm="rms", float eps=1e-06, str arithmetic="kjit") -> ()',
     "rope(Tensor(a!) q, Tensor(b!)? k, Tensor cos_sin_cache, Tensor positions, bool is_neox) -> ()",
     'qknorm_rope(Tensor(a!) q, Tensor(b!)? k, Tensor q_weight, Tensor? k_weight, Tensor cos_sin_cache, Tensor positions, bool is_neox, float eps=1e-06, bool round_norm_before_rope=False, SymInt head_dim=0, SymInt rope_dim=0, str arithmetic="kjit") -> ()',
@@ -48,6 +57,9 @@ SCHEMAS = (
     "plan_topk_v2(Tensor seq_lens, Tensor(a!) plan, SymInt static_threshold=0) -> ()",
     'act_and_mul(Tensor x, Tensor(a!) out, str activation="silu", str arithmetic="kjit") -> ()',
     'rmsnorm(Tensor x, Tensor weight, Tensor(a!) out, Tensor(b!)? residual, str norm="rms", float eps=1e-06) -> ()',
+    'quantize_fp8(Tensor x, Tensor(a!) q, Tensor(b!) scales, Tensor? row_counts, Tensor? sorted, SymInt assignments=0, bool power_of_two=False, str nan_as="nan") -> ()',
+    'silu_and_mul_fp8(Tensor x, Tensor(a!) q, Tensor(b!) scales, Tensor? row_counts, Tensor? sorted, SymInt assignments=0, bool power_of_two=False, str nan_as="nan", bool round_activation=False) -> ()',
+    'rmsnorm_fp8(Tensor x, Tensor weight, Tensor(a!) q, Tensor(b!) scales, Tensor(c!)? residual, Tensor(d!)? out, str norm="rms", float eps=1e-06, bool power_of_two=False, str nan_as="nan") -> ()',
     "argmax(Tensor logits, Tensor(a!) out) -> ()",
     "moe_route(Tensor logits, Tensor(a!) weights, Tensor(b!) ids, SymInt k, str scoring, Tensor? bias, SymInt groups, SymInt kept_groups, bool renormalize, float eps, float scale, SymInt shared_experts, float shared_weight, Tensor? valid_tokens) -> ()",
     "moe_align(Tensor ids, Tensor(a!) sorted, Tensor(b!) block_experts, Tensor(c!) total, SymInt experts, SymInt block_size, bool drop_unassigned=False) -> ()",
@@ -166,6 +178,34 @@ def store_kv_index(
 def can_use_store_kv_index(head_bytes: int, *, arch: Arch | None = None) -> bool:
     """Whether `store_kv_index` takes heads of this size."""
     return ask("can_use_store_kv_index", head_bytes, arch)
+
+
+def store_mla(
+    k_nope: Tensor,
+    k_rope: Tensor,
+    cache: Tensor,
+    indices: Tensor,
+    *,
+    size_limit: int = 0,
+    reserved_skip_index: int = -1,
+    skip_negative: bool = False,
+) -> None:
+    """Sets `cache[indices[i]]` to `k_nope[i]` followed by `k_rope[i]`, as raw bytes.
+
+    Args:
+        k_nope: `[tokens, width]` or `[tokens, 1, width]` of any dtype.
+        cache: As for `store_cache`, with one head as wide as both parts.
+        indices: int32 or int64: the slots of the first tokens. One out of range trips a device assert.
+        size_limit: Slots lie below this. 0 stands for the caches' slot count.
+        reserved_skip_index: When 0 or more, rows aimed at this slot are not written.
+        skip_negative: Rows aimed at negative slots are not written.
+    """
+    ops().store_mla(k_nope, k_rope, cache, indices, size_limit, reserved_skip_index, skip_negative)
+
+
+def can_use_store_mla(nope_bytes: int, rope_bytes: int, *, arch: Arch | None = None) -> bool:
+    """Whether `store_mla` takes parts of these sizes."""
+    return ask("can_use_store_mla", nope_bytes, rope_bytes, arch)
 
 
 def qknorm(
@@ -490,6 +530,122 @@ def rmsnorm(
 def can_use_rmsnorm(dtype: DType = "bf16", *, arch: Arch | None = None) -> bool:
     """Whether `rmsnorm` takes this dtype."""
     return ask("can_use_rmsnorm", dtype, arch)
+
+
+def quantize_fp8(
+    x: Tensor,
+    q: Tensor | None = None,
+    scales: Tensor | None = None,
+    *,
+    row_counts: Tensor | None = None,
+    sorted: Tensor | None = None,
+    assignments: int = 0,
+    power_of_two: bool = False,
+    nan_as: Literal["nan", "max", "min"] = "nan",
+) -> tuple[Tensor, Tensor]:
+    """Gives each group of a row the scale `max(abs(x), 1e-10) / 448`, and sets `q = x / scale`.
+
+    Args:
+        x: fp16 or bf16, `[rows, width]` or `[experts, rows, width]`.
+        q: fp8_e4m3 or uint8: a code for each element of the result.
+        scales: fp32 at any strides, one for each group. By default groups have 128 elements.
+        row_counts: One for each matrix of x. Rows from this count on are left unwritten.
+        sorted: `moe_align`'s. Rows whose element is not in `[0, assignments)` are left unwritten.
+        power_of_two: Rounds each scale up to one.
+        nan_as: What a NaN is quantized to: NaN, 448 or -448.
+    """
+    if q is None:
+        check_can_allocate("quantize_fp8: x", x)
+        q = x.new_empty(x.shape, dtype=torch_dtype("float8_e4m3fn"))
+    if scales is None:
+        check_can_allocate("quantize_fp8: x", x)
+        scales = x.new_empty((*q.shape[:-1], q.shape[-1] // 128), dtype=torch_dtype("float32"))
+    ops().quantize_fp8(x, q, scales, row_counts, sorted, assignments, power_of_two, nan_as)
+    return q, scales
+
+
+def can_use_quantize_fp8(group_size: int = 128, dtype: DType = "bf16", *, arch: Arch | None = None) -> bool:
+    """Whether `quantize_fp8` takes these groups."""
+    return ask("can_use_quantize_fp8", group_size, dtype, arch)
+
+
+def silu_and_mul_fp8(
+    x: Tensor,
+    q: Tensor | None = None,
+    scales: Tensor | None = None,
+    *,
+    row_counts: Tensor | None = None,
+    sorted: Tensor | None = None,
+    assignments: int = 0,
+    power_of_two: bool = False,
+    nan_as: Literal["nan", "max", "min"] = "nan",
+    round_activation: bool = False,
+) -> tuple[Tensor, Tensor]:
+    """`act_and_mul` with SiLU and then `quantize_fp8`, in one launch.
+
+    Args:
+        x: fp16 or bf16, `[rows, 2 * width]` or `[experts, rows, 2 * width]`.
+        q: fp8_e4m3 or uint8: a code for each element of the result.
+        scales: fp32 at any strides, one for each group. By default groups have 128 elements.
+        row_counts: One for each matrix of x. Rows from this count on are left unwritten.
+        sorted: `moe_align`'s. Rows whose element is not in `[0, assignments)` are left unwritten.
+        power_of_two: Rounds each scale up to one.
+        nan_as: What a NaN is quantized to: NaN, 448 or -448.
+        round_activation: Rounds SiLU to x's dtype before the product.
+    """
+    if q is None:
+        check_can_allocate("silu_and_mul_fp8: x", x)
+        q = x.new_empty((*x.shape[:-1], x.shape[-1] // 2), dtype=torch_dtype("float8_e4m3fn"))
+    if scales is None:
+        check_can_allocate("silu_and_mul_fp8: x", x)
+        scales = x.new_empty((*q.shape[:-1], q.shape[-1] // 128), dtype=torch_dtype("float32"))
+    ops().silu_and_mul_fp8(x, q, scales, row_counts, sorted, assignments, power_of_two, nan_as, round_activation)
+    return q, scales
+
+
+def can_use_silu_and_mul_fp8(group_size: int = 128, dtype: DType = "bf16", *, arch: Arch | None = None) -> bool:
+    """Whether `silu_and_mul_fp8` takes these groups."""
+    return ask("can_use_silu_and_mul_fp8", group_size, dtype, arch)
+
+
+def rmsnorm_fp8(
+    x: Tensor,
+    weight: Tensor,
+    q: Tensor | None = None,
+    scales: Tensor | None = None,
+    *,
+    residual: Tensor | None = None,
+    out: Tensor | None = None,
+    norm: Literal["rms", "gemma", "none"] = "rms",
+    eps: float = 1e-06,
+    power_of_two: bool = False,
+    nan_as: Literal["nan", "max", "min"] = "nan",
+) -> tuple[Tensor, Tensor]:
+    """`rmsnorm` and then `quantize_fp8`, in one launch.
+
+    Args:
+        x: fp16 or bf16 `[rows, width]`.
+        q: fp8_e4m3 or uint8: a code for each element of the result.
+        scales: fp32 at any strides, one for each group. By default groups have 128 elements.
+        residual: If given, x is added to it in place, and the sum is normalized.
+        out: If given, it gets the 16-bit result too. It may be x.
+        norm: "gemma" has a gain of `1 + weight`. It can't be "none".
+        power_of_two: Rounds each scale up to one.
+        nan_as: What a NaN is quantized to: NaN, 448 or -448.
+    """
+    if q is None:
+        check_can_allocate("rmsnorm_fp8: x", x)
+        q = x.new_empty(x.shape, dtype=torch_dtype("float8_e4m3fn"))
+    if scales is None:
+        check_can_allocate("rmsnorm_fp8: x", x)
+        scales = x.new_empty((*q.shape[:-1], q.shape[-1] // 128), dtype=torch_dtype("float32"))
+    ops().rmsnorm_fp8(x, weight, q, scales, residual, out, norm, eps, power_of_two, nan_as)
+    return q, scales
+
+
+def can_use_rmsnorm_fp8(group_size: int = 128, dtype: DType = "bf16", *, arch: Arch | None = None) -> bool:
+    """Whether `rmsnorm_fp8` takes these groups."""
+    return ask("can_use_rmsnorm_fp8", group_size, dtype, arch)
 
 
 def argmax(logits: Tensor, out: Tensor | None = None) -> Tensor:

@@ -1,6 +1,6 @@
 """The ops that the benchmark knows, by name. Those that take longest to build come last."""
 
-from . import attention, batch, moe, rows, stores, topk
+from . import attention, batch, fp8, moe, rows, stores, topk
 
-DEFAULT = [op.name for op in (*attention.OPS, *rows.OPS, *batch.OPS, *stores.OPS, *moe.OPS)]
-OPS = {op.name: op for op in (*attention.OPS, *rows.OPS, *batch.OPS, *stores.OPS, *moe.OPS, *topk.OPS)}
+DEFAULT = [op.name for module in (attention, rows, batch, stores, moe, fp8) for op in module.OPS]
+OPS = {op.name: op for module in (attention, rows, batch, stores, moe, fp8, topk) for op in module.OPS}

@@ -69,6 +69,31 @@ class IndexCase(Case):
         )
 
 
+@dataclass(frozen=True)
+class MlaCase(Case):
+    nope_bytes: int
+    rope_bytes: int
+
+    @property
+    def label(self) -> str:
+        return f"{self.nope_bytes}+{self.rope_bytes}B T={self.tokens}"
+
+    def trial(self, budget: Budget) -> Trial:
+        widths = [size // DTYPE.itemsize for size in (self.nope_bytes, self.rope_bytes)]
+        rows = budget.inputs(self.tokens, sum(widths))
+        (cache,), slots = budget.caches([sum(widths)], len(rows), self.tokens)
+
+        def kjit(package: Any, i: int) -> Launch:
+            return partial(package.store_mla, *rows[i].split(widths, -1), cache, slots[i], reserved_skip_index=0)
+
+        def sglang(i: int) -> Launch:
+            store = wrappers("kvcache.set_mla_kv_buffer").set_mla_kv_buffer
+            return partial(store, cache, slots[i], *rows[i].split(widths, -1))
+
+        limit = partial(limits.copy, rows)
+        return Trial(sets=len(rows), kjit=kjit, sglang=sglang, limits=limit, written=[cache], source=rows)
+
+
 OPS = (
     Op(
         "store_cache",
@@ -77,5 +102,10 @@ OPS = (
     Op(
         "store_kv_index",
         {"all": over(TOKENS, IndexCase(4, False), IndexCase(4, True)) + over(ODD_TOKENS, IndexCase(1, False))},
+    ),
+    # DeepSeek's rows in bf16, in fp8, and in V3.2's fp8 with scales.
+    Op(
+        "store_mla",
+        {"all": over(TOKENS + ODD_TOKENS, MlaCase(1024, 128)) + over(ODD_TOKENS, MlaCase(512, 64), MlaCase(528, 128))},
     ),
 )

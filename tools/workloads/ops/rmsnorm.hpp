@@ -58,9 +58,7 @@ class NormCall : public Workload {
 
   ops::RmsnormArgs args;
 
- private:
-  void call(Runtime& runtime) const override { ops::rmsnorm(runtime, args, rig().stream); }
-
+ protected:
   /// In fp32, as the kernel adds them.
   std::vector<double> sums(Arena::Sizes row) {
     std::vector<double> values = decoded(arena, args.x, row);
@@ -85,12 +83,12 @@ class NormCall : public Workload {
     return out;
   }
 
-  std::string expect() override {
+  std::string accept_outputs(bool has_out) {
     const std::vector<double> weight = decoded(arena, args.weight, {});
     // Taking the device's `out` may overwrite the host's x.
     Arena before = arena;
-    std::string problems =
-        accept_rows(arena, "out", args.out, [&](Arena::Sizes row) { return normalized(sums(row), weight); });
+    const auto expected = [&](Arena::Sizes row) { return normalized(sums(row), weight); };
+    std::string problems = has_out ? accept_rows(arena, "out", args.out, expected) : "";
     if (!args.residual) return problems;
     return problems + accept_rows(arena, "residual", *args.residual, [&](Arena::Sizes row) {
              const std::vector<double> x = decoded(before, args.x, row);
@@ -100,6 +98,10 @@ class NormCall : public Workload {
              return exact;
            });
   }
+
+ private:
+  void call(Runtime& runtime) const override { ops::rmsnorm(runtime, args, rig().stream); }
+  std::string expect() override { return accept_outputs(true); }
 
   NormCase case_;
 };

@@ -16,9 +16,9 @@ FP8 = (torch.float8_e4m3fn, torch.float8_e5m2)
 _PADDING_SLOT = 0
 
 
-class _Layers(Tally):
-    def __init__(self) -> None:
-        super().__init__("fused_attention")
+class LayerTally(Tally):
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
         self.fused = 0
         self.left_alone: list[str] = []
         """A reason for each layer that keeps SGLang's forward."""
@@ -30,7 +30,7 @@ class _Layers(Tally):
         return super().status() if self.fused else HookStatus(False, self.left_alone[0])
 
 
-LAYERS = _Layers()
+LAYERS = LayerTally("fused_attention")
 
 
 class FusedAttention:

@@ -1,4 +1,4 @@
-"""The code of SGLang 1.0.1 that the one-launch attention does the work of, known by digests of its source."""
+"""The code of SGLang 1.0.1 that the fused forwards replace or rely on, known by digests of its source."""
 
 import functools
 import hashlib
@@ -23,6 +23,19 @@ DIGESTS = {
     "srt.mem_cache.memory_pool:MHATokenToKVPool.set_kv_buffer": "e4867b28b310a921",
     "srt.mem_cache.memory_pool:MHATokenToKVPool._store_kv_layer": "448886ab6e4b6396",
     "kernels.fused_op:BaseFusedOp.forward": "8409909cd8058774",
+    "srt.models.qwen3:Qwen3DecoderLayer.forward": "871fe62c6f14bab2",
+    "srt.models.qwen3_moe:Qwen3MoeDecoderLayer.forward": "8f3ef55bf491f4f8",
+    "srt.models.qwen2:Qwen2DecoderLayer.forward": "6d3680dbd7256ed2",
+    "srt.models.llama:LlamaDecoderLayer.forward": "6d3680dbd7256ed2",
+    "srt.models.qwen2:Qwen2MLP.forward": "5b9fb65f9ce331ab",
+    "srt.models.llama:LlamaMLP.forward": "67e2a9d978a7b0b2",
+    "srt.layers.layernorm:RMSNorm.forward_cuda": "43d4bfbd88d34d9b",
+    "srt.layers.activation:SiluAndMul.forward_cuda": "bb5451a8d8e00e29",
+    "srt.layers.linear:ColumnParallelLinear.forward": "566d33e2f987a0a5",
+    "srt.layers.linear:RowParallelLinear.forward": "02852ba71ff6649a",
+    "srt.layers.quantization.fp8:Fp8LinearMethod.apply": "af66a752c0100adc",
+    "srt.layers.quantization.fp8_utils:triton_w8a8_block_fp8_linear": "7fe0d3899d1b5454",
+    "srt.layers.quantization.fp8_utils:deepgemm_w8a8_block_fp8_linear_with_fallback": "b3ecc0dc88fb1e8b",
 }
 """By module under `sglang`, and qualified name."""
 

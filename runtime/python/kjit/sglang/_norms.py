@@ -130,6 +130,10 @@ def _have_same_bits(ours: Function, theirs: Function, given: Keywords) -> bool:
     return True
 
 
+def _kind(x: Tensor, weight: Tensor | None, casts: object) -> tuple[object, ...]:
+    return x.shape[1], x.dtype, x.device, getattr(weight, "dtype", None), casts
+
+
 class NormHook(Hook):
     """Tries each width and dtype against the original at its first call, which in a server is part of start-up."""
 
@@ -147,7 +151,7 @@ class NormHook(Hook):
         if x is None or x.ndim != 2:
             raise DeclinedError("input is not a matrix")
         weight = args[self._weight_at] if len(args) > self._weight_at else kwargs.get("weight")
-        kind = x.shape[1], x.dtype, x.device, getattr(weight, "dtype", None), kwargs.get(_CAST, False)
+        kind = _kind(x, weight, kwargs.get(_CAST, False))
         if kind not in self.verdicts:
             self.verdicts[kind] = "" if other_bits_allowed() else self._verdict(original, args, kwargs)
         if self.verdicts[kind]:
@@ -168,9 +172,10 @@ class NormHook(Hook):
         return "its bits differ from kjit's, which KJIT_SGLANG_FAST=1 would accept"
 
 
+_ADD = NormHook(f"{AOT_MODULE}:fused_add_rmsnorm", _with_residual("rms"))
 AOT_HOOKS = [
     NormHook(f"{AOT_MODULE}:rmsnorm", _out_of_place("rms")),
-    NormHook(f"{AOT_MODULE}:fused_add_rmsnorm", _with_residual("rms")),
+    _ADD,
     NormHook(f"{AOT_MODULE}:gemma_rmsnorm", _out_of_place("gemma")),
     NormHook(f"{AOT_MODULE}:gemma_fused_add_rmsnorm", _with_residual("gemma")),
 ]
@@ -178,3 +183,8 @@ JIT_HOOKS = [
     NormHook(f"{_JIT_MODULE}:rmsnorm", _jit_rmsnorm, "jit_rmsnorm"),
     NormHook(f"{_JIT_MODULE}:fused_add_rmsnorm", _jit_fused_add_rmsnorm, "jit_fused_add_rmsnorm"),
 ]
+
+
+def adds_on_kjit(x: Tensor, weight: Tensor) -> bool:
+    """Whether sglang-kernel's `fused_add_rmsnorm` has been tried on such rows, and kjit has taken it over."""
+    return _ADD.verdicts.get(_kind(x, weight, casts=False)) == ""

@@ -7,7 +7,7 @@ from typing import Any
 
 from .._errors import Error, NotCachedError
 from .._runtime import preload
-from . import _layers, _moe, _specs, _topk
+from . import _fp8, _fp8_layers, _layers, _mla, _moe, _specs, _topk
 from ._attention import FP8, LAYERS, FusedAttention
 from ._hook import LOGGER, REFUSALS, DeclinedError, Function, other_bits_allowed, partly_hooked
 from ._specs import Need
@@ -129,8 +129,12 @@ def prepare(runner: Any) -> None:
     _moe.prepare(modules)
 
     forwards = list(_fused_forwards([module for module in modules if _is_attention(module)], runner))
-    certain = [*_certain_needs(names, runner), *(forward.need for forward in forwards)]
-    refusals = _load(certain, list(_likely_needs(modules, forwards, runner)), runner.model_config.model_path)
+    quantizers = list(_fp8_layers.fused_forwards(modules, forwards, runner))
+    certain = [*_certain_needs(names, runner), *(each.need for each in forwards), *(each.need for each in quantizers)]
+    likely = [*_likely_needs(modules, forwards, runner), *_fp8.needs(modules, runner), *_mla.needs(runner)]
+    refusals = _load(certain, likely, runner.model_config.model_path)
+    for quantizer in quantizers:
+        quantizer.install(refusals.get(quantizer.need, ""))
     for forward in forwards:
         if reason := refusals.get(forward.need) or _fp8_refusal(forward):
             _leave_alone(reason, warn=True)

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from . import _attention, _calls, _moe, _norms, _startup, _topk
+from . import _attention, _calls, _fp8, _fp8_layers, _mla, _moe, _norms, _startup, _topk
 from ._hook import LOGGER, OPS, Function, Hook, Watch, hooks_of, other_bits_allowed
 from ._status import HookStatus, Status
 
@@ -37,6 +37,8 @@ KERNELS = [
     *hooks_of(_topk.MODULE, _topk.topk_transform_paged, _topk.plan_topk_v2),
     _topk.PlannedHook(),
     *_moe.HOOKS,
+    *_fp8.HOOKS,
+    *_mla.HOOKS,
     *DIFFUSION,
     *_norms.JIT_HOOKS,
 ]
@@ -83,7 +85,8 @@ def status() -> Status:
     # A watch serves no calls, so it is only worth a line when it has failed.
     listed = [hook for hook in for_this_process() if not (isinstance(hook, Watch) and hook.is_applied())]
     found = Status({hook.name: _status_of(hook) for hook in listed})
-    if _attention.LAYERS.were_seen():
-        found[_attention.LAYERS.name] = _attention.LAYERS.status()
+    for layers in (_attention.LAYERS, _fp8_layers.TALLY):
+        if layers.were_seen():
+            found[layers.name] = layers.status()
     found.nvcc_builds = tuple(_startup.nvcc.builds)
     return found

@@ -32,6 +32,11 @@ inline Bytes<16> load_streaming(const void* address) { return load_global<16>(ad
 inline u32 load_with_line(const void* address) { return load_global<4>(address).words[0]; }
 inline void prefetch_l2(const void* /*address*/) {}
 
+template <class T>
+T* computed_now(T* address) {
+  return address;
+}
+
 inline void device_assert_failed(const char* op, const char* expected) { emulator::trip_assert(op, expected); }
 
 template <class T>
