@@ -56,6 +56,12 @@ std::vector<std::string_view> definitions_in(std::span<const std::string> option
   return definitions;
 }
 
+/// NVRTC reads a header of its own before the unit, whose parameters have names such as T and size.
+bool could_break_nvrtc(std::string_view macro) {
+  const auto is_lowercase = [](char c) { return c >= 'a' && c <= 'z'; };
+  return !macro.starts_with('_') && (macro.size() <= 2 || std::ranges::any_of(macro, is_lowercase));
+}
+
 /// NVRTC has no push_macro, but a definition from the options is known, and so can be repeated.
 std::string definition_line(std::string_view definition) {
   const std::size_t equals = definition.find('=');
@@ -102,7 +108,7 @@ std::string_view Speller::spell(DType dtype) {
   return is_toolkit ? names.toolkit_type : names.type;
 }
 
-std::string write_unit(SourceSet& sources, std::span<const std::string> options,
+std::string write_unit(SourceSet& sources, std::vector<std::string>& options,
                        std::span<const std::string_view> headers, std::span<const std::string> fields) {
   const std::string signature = signature_source(fields);
   const std::string body = text("#include <{}>\n", sources.files().front().name);
@@ -130,16 +136,18 @@ std::string write_unit(SourceSet& sources, std::span<const std::string> options,
     return in_prelude || in_signature;
   };
   std::ranges::for_each(sources.macros(), clashes);
-  std::string hide;
+  std::vector<std::string> hide;
   std::string restore;
   for (const std::string_view definition : definitions_in(options)) {
     const std::string_view macro = definition.substr(0, definition.find_first_of("=("));
-    if (!clashes(macro)) continue;
-    hide += text("#undef {}\n", macro);
+    std::string undefine = text("-U{}", macro);
+    if ((!clashes(macro) && !could_break_nvrtc(macro)) || std::ranges::count(options, undefine) > 0) continue;
+    hide.push_back(std::move(undefine));
     restore += definition_line(definition);
   }
+  options.insert(options.end(), hide.begin(), hide.end());
   if (prelude_clashes && sources.contains(kPrelude)) first += text("#include <{}>\n", kPrelude);
-  return hide + first + (signature_clashes ? signature + restore + body : restore + body + signature);
+  return first + (signature_clashes ? signature + restore + body : restore + body + signature);
 }
 
 }  // namespace kjit
