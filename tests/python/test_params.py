@@ -103,5 +103,5 @@ def test_macros_break_neither_kjits_own_code_nor_a_struct():
     names = ["T", "value", "kind", "type", "codes", "of", "bits", "Fp16", "offset"]
     source = "struct P { int offset; }; __global__ void k(P, float*) {}\n"
     source += "".join(f"#define {name} 256\n" for name in names) + "#include <kjit/prelude.cuh>"
-    template = kjit.load_jit("probe", source=source, entries=["k"], defines=["low=1", "x=1", "size(n)=n"])
+    template = kjit.load_jit("probe", source=source, entries=["k"], defines=["low=1", "x=1"], options=["-Dsize(n)=n"])
     assert kjit.op(template, "x: *[]", args="{offset = 1}, x", grid=1, block=1).template().refusal(90) is None

@@ -86,11 +86,11 @@ def _declare(name: str, dispatch: Callable[..., None], arguments: Sequence[Argum
 
 def traced(op: object, name: str, dispatch: Callable[..., None], arguments: Sequence[Argument]) -> Callable[..., Any]:
     unique = _declare(name, dispatch, arguments)
+    # By name, since Dynamo may make a symbol of an index.
     names = tuple(argument.name for argument in arguments)
-    words = tuple(place for place, argument in enumerate(arguments) if argument.type == "str")
+    words = tuple(argument.name for argument in arguments if argument.type == "str")
+    on_gpu = tuple(one.name for one in arguments if one.type == "Tensor" and not one.may_be_pinned and not one.output)
     writes = any(argument.is_written for argument in arguments)
-    inputs = sum(not argument.output for argument in arguments)
-    on_gpu = tuple(at for at, one in enumerate(arguments[:inputs]) if one.type == "Tensor" and not one.may_be_pinned)
 
     @_constant
     def encode(index: int, word: str) -> int:
@@ -100,7 +100,7 @@ def traced(op: object, name: str, dispatch: Callable[..., None], arguments: Sequ
         return encode(index, value) if isinstance(value, str) else value
 
     # The extension wrote the source, which calls the functions above and holds no text of the user's.
-    outputs = tuple(eval(f"lambda a, key: {argument.output}", globals()) for argument in arguments[inputs:])
+    outputs = {one.name: eval(f"lambda a, key: {one.output}", globals()) for one in arguments if one.output}
 
     def call(*args: object, **kwargs: object) -> Any:
         import torch
@@ -110,18 +110,19 @@ def traced(op: object, name: str, dispatch: Callable[..., None], arguments: Sequ
             raise UnsupportedError(f"{name}: no tensor is mut or an output, so torch.compile would drop the call")
         if len(args) > len(names) or any(keyword not in names[len(args) :] for keyword in kwargs):
             raise TypeError(f"{name}: its arguments are {names}")
-        given: list[Any] = [*args, *[kwargs.get(keyword) for keyword in names[len(args) :]]]
-        for place in words:
-            given[place] = None if given[place] is None else _text(given[place])
-        for place, describe in enumerate(outputs, inputs):
-            if given[place] is None:
-                code, shape = describe(given, key)
-                like = [given[at] for at in on_gpu if given[at] is not None][0]  # noqa: RUF015
+        given: dict[str, Any] = dict(zip(names, [*args, *[kwargs.get(one) for one in names[len(args) :]]]))  # noqa: B905
+        for word in words:
+            given[word] = None if given[word] is None else _text(given[word])
+        for output, describe in outputs.items():
+            if given[output] is None:
+                code, shape = describe(list(given.values()), key)
+                like = [given[tensor] for tensor in on_gpu if given[tensor] is not None][0]  # noqa: RUF015
                 dtype = like.dtype if code == dtype_code(like.dtype) else getattr(torch, _dtype_name(code))
-                given[place] = like.new_empty(shape, dtype=dtype)
+                given[output] = like.new_empty(shape, dtype=dtype)
         register_torch_ops()
-        getattr(torch.ops.kjit, unique)(*given)
+        getattr(torch.ops.kjit, unique)(*given.values())
         comptime(guard_written_views)
-        return tuple(given[inputs:]) if len(outputs) > 1 else given[-1] if outputs else None
+        made = [given[output] for output in outputs]
+        return tuple(made) if len(made) > 1 else made[0] if made else None
 
     return call
