@@ -25,7 +25,7 @@ inline bool is_representable(const Launch& config) {
 class DriverLaunch {
  public:
   // NOLINTNEXTLINE(*-member-init): of the attributes, the driver reads only what `add` sets.
-  DriverLaunch(const Launch& launch, bool pdl, bool cluster)
+  DriverLaunch(const Launch& launch, bool pdl, bool cluster, bool cooperative = false)
       : config_{.gridDimX = narrow(launch.grid.x),
                 .gridDimY = narrow(launch.grid.y),
                 .gridDimZ = narrow(launch.grid.z),
@@ -36,7 +36,7 @@ class DriverLaunch {
                 .hStream = launch.stream,
                 .attrs = attributes_.data(),
                 .numAttrs = 0} {
-    if (launch.cooperative.value_or(false)) {
+    if (cooperative) {
       // All its blocks start together, so it has nothing to gain from PDL, whose calls then do nothing.
       add(CU_LAUNCH_ATTRIBUTE_COOPERATIVE).cooperative = 1;
     } else if (pdl) {

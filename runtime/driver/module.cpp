@@ -2,6 +2,7 @@
 
 #include <array>
 #include <bit>
+#include <memory_resource>
 #include <utility>
 
 #include "driver/driver_launch.hpp"
@@ -90,15 +91,12 @@ Module::Function Module::load_function(const EntryPoint& entry) const {
   const Function& function = functions_[entry];
   if (args.size() != function.signature.size()) fail_arguments(entry, args);
   std::array<void*, kMaxArguments> values;  // NOLINT(*-member-init): only the first args.size() are read.
-  std::array<void*, kMaxArguments> pinned;  // NOLINT(*-member-init): only what is written is read.
   for (std::size_t index = 0; index < args.size(); ++index) {
     const Arg& arg = args[index];
     if (!type_fits(arg.type, function.signature[index])) fail_arguments(entry, args);
+    if (!device_fits(arg.device, gpu())) [[unlikely]]
+      return launch_pinned(entry, config, args);
     values[index] = const_cast<void*>(arg.value);
-    if (device_fits(arg.device, gpu())) [[likely]]
-      continue;
-    pinned[index] = pinned_argument(entry, args, index);
-    values[index] = static_cast<void*>(&pinned[index]);
   }
 
   const bool cluster = !is_one(config.cluster);
@@ -107,21 +105,33 @@ Module::Function Module::load_function(const EntryPoint& entry) const {
   if (cluster && !gpu().target.has_clusters())
     fail_launch(ErrorKind::kUnsupported, config, "clusters need sm_90 or later");
   if (config.grid.x == 0 || config.grid.y == 0 || config.grid.z == 0) return;
-  if (config.cooperative.value_or(function.syncs_grid)) [[unlikely]]
+  const bool cooperative = config.cooperative.value_or(function.syncs_grid);
+  if (cooperative) [[unlikely]]
     check_cooperation(entry, config);
 
-  const DriverLaunch launch(config, options_.pdl, cluster);
+  const DriverLaunch launch(config, options_.pdl, cluster, cooperative);
   const ContextScope scope(*api_, context_.handle);
   const CUresult result = api_->launch(launch.get(), function.handle, values.data(), nullptr);
   if (result != CUDA_SUCCESS) fail_launch(ErrorKind::kDriver, config, api_->describe(result));
 }
 
-void* Module::pinned_argument(std::size_t entry, std::span<const Arg> args, std::size_t index) const {
-  const Arg& arg = args[index];
-  const std::optional<void*> address =
-      arg.type.kind == ArgKind::kPointer ? address_of(pointer_in(arg), arg.device) : std::nullopt;
-  if (!address) fail_arguments(entry, args);
-  return *address;
+/// Launches with the GPU's addresses for those on the host.
+void Module::launch_pinned(std::size_t entry, const Launch& config, std::span<const Arg> args) const {
+  // NOLINTBEGIN(*-member-init): only what is written is read.
+  std::array<void*, kMaxArguments> addresses;
+  alignas(Arg) std::array<std::byte, kMaxArguments * sizeof(Arg)> buffer;
+  // NOLINTEND(*-member-init)
+  std::pmr::monotonic_buffer_resource memory(buffer.data(), buffer.size());
+  std::pmr::vector<Arg> mapped(args.begin(), args.end(), &memory);
+  for (std::size_t index = 0; index < args.size(); ++index) {
+    const Arg& arg = args[index];
+    if (device_fits(arg.device, gpu())) continue;
+    const auto address = arg.type.kind == ArgKind::kPointer ? address_of(pointer_in(arg), arg.device) : std::nullopt;
+    if (!address) fail_arguments(entry, args);
+    addresses[index] = *address;
+    mapped[index] = {static_cast<const void*>(&addresses[index]), arg.type};
+  }
+  launch(entry, config, mapped);
 }
 
 std::optional<void*> Module::address_of(void* data, int device) const {

@@ -54,7 +54,7 @@ class Module {
   using Answers = InsertOnlyTable<std::atomic<int>, 16>;
 
   Function load_function(const EntryPoint& entry) const;
-  [[gnu::noinline]] void* pinned_argument(std::size_t entry, std::span<const Arg> args, std::size_t index) const;
+  [[gnu::noinline]] void launch_pinned(std::size_t entry, const Launch& config, std::span<const Arg> args) const;
   [[gnu::noinline]] void check_cooperation(std::size_t entry, const Launch& config) const;
 
   template <class Query>
