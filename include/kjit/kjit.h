@@ -315,6 +315,20 @@ KJIT_C_API kjit_status kjit_op_spec(const kjit_op* op, const kjit_arg* inputs, s
 /* The template whose specs the op runs. An op that fills a struct has a copy of its own. */
 KJIT_C_API kjit_status kjit_op_template(const kjit_op* op, const kjit_template** found);
 
+typedef struct kjit_tune_options {
+  size_t struct_size;
+  double tolerance;     /* As in kjit::TuneOptions. 0 goes by the dtype. */
+  int32_t again;        /* Tunes even where a winner is recorded, and replaces it. */
+  int32_t progress_bar; /* On stderr, if that is a terminal. */
+} kjit_tune_options;
+
+/* Finds and records the fastest candidate for this call, and leaves its tensors as they were. The runtime is the op's,
+ * and `options` may be null. `table` gets as much of the results' table as fits in `table_size` bytes, which may be 0.
+ */
+KJIT_C_API kjit_status kjit_op_tune(kjit_runtime* runtime, const kjit_op* op, const kjit_arg* args, size_t arg_count,
+                                    kjit_stream stream, const kjit_tune_options* options, char* table,
+                                    size_t table_size);
+
 /* ---- Built-in ops, which kjit/ops.h declares ---- */
 
 /* Which slots an op may write. Any other trips a device assert. An op takes null for the defaults. */

@@ -4,7 +4,7 @@ find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 set(package_dir ${PROJECT_BINARY_DIR}/python/kjit)
 
 Python_add_library(kjit_python MODULE author.cpp interpreter.cpp launch.cpp module.cpp ops.cpp templates.cpp tensors.cpp
-  typed_op.cpp)
+  tuning.cpp typed_op.cpp)
 target_include_directories(kjit_python PRIVATE ${PROJECT_SOURCE_DIR}/runtime)
 target_compile_definitions(kjit_python PRIVATE Py_LIMITED_API=0x030A0000 PY_SSIZE_T_CLEAN)
 target_compile_options(kjit_python PRIVATE -fno-plt)

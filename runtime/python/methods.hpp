@@ -16,6 +16,7 @@ std::vector<PyMethodDef> template_methods();
 std::vector<PyMethodDef> launch_methods();
 /// Looking at a build, and reloading.
 std::vector<PyMethodDef> author_methods();
+std::vector<PyMethodDef> tuning_methods();
 
 /// The Spec in a capsule from `specialize`.
 const Spec& to_spec(PyObject* capsule);

@@ -6,7 +6,8 @@ namespace {
 
 PyMethodDef* all_methods() {
   auto* methods = new std::vector(template_methods());  // Function objects point into it until the very end.
-  for (const std::vector<PyMethodDef>& more : {launch_methods(), author_methods(), typed_op_methods()}) {
+  for (const std::vector<PyMethodDef>& more :
+       {launch_methods(), author_methods(), typed_op_methods(), tuning_methods()}) {
     methods->insert(methods->end(), more.begin(), more.end());
   }
   methods->push_back({});

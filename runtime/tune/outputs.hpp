@@ -4,6 +4,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "kjit/tuning.hpp"
@@ -34,11 +35,8 @@ class Outputs {
   std::string compare(const Image& got, const Image& wanted, std::optional<double> tolerance) const;
 
  private:
-  /// Calls `visit(region, offset)` on each element in order, until it returns false. Gives the number that passed.
-  template <class Visit>
-  std::int64_t walk(const Tensor& tensor, Visit visit) const;
-  std::string compare(const Example::Output& output, const Image& got, const Image& wanted,
-                      std::optional<double> tolerance) const;
+  /// The region of a tensor that is not empty, and the offset of its first element there.
+  std::pair<std::size_t, std::size_t> locate(const Tensor& tensor) const;
 
   std::span<const Example::Output> outputs_;
   std::vector<Region> regions_;

@@ -129,7 +129,7 @@ class Race {
       Duty::run_all();
       for (Runner& runner : runners_) runner.samples.push_back(track_.time(runner.graph));
     }
-    for (const Runner& runner : runners_) runner.trial->microseconds = median(runner.samples);
+    for (const Runner& runner : runners_) runner.trial->microseconds = std::round(median(runner.samples) * 1000) / 1000;
   }
 
   Engine* engine_;

@@ -71,5 +71,38 @@ TEST_CASE_METHOD(Launcher, "a variable keeps what is written until a reload") {
   CHECK(read() == std::array{0, 0, 0});
 }
 
+TEST_CASE_METHOD(Host, "a typed op is tuned, and then runs its winner") {
+  const std::array<const char*, 2> entries{"k", nullptr};
+  const std::array<const char*, 3> blocks{"32", "64", nullptr};
+  auto block = sized<kjit_param>();
+  block.name = "block";
+  block.tunable = blocks.data();
+  const std::array<const kjit_param*, 2> params{&block, nullptr};
+  auto declaration = sized<kjit_declaration>();
+  declaration.name = "k";
+  declaration.source = "__global__ void k(int) {}";
+  declaration.entries = entries.data();
+  declaration.params = params.data();
+  const kjit_template* added = nullptr;
+  REQUIRE(kjit_add_template(runtime, &declaration, &added) == KJIT_OK);
+  auto form = sized<kjit_op_declaration>();
+  form.signature = "x: bf16[rows, n]";
+  form.args = "n";
+  form.grid = "rows";
+  form.block = "{block}";
+  kjit_op* op = nullptr;
+  REQUIRE(kjit_op_create(runtime, added, &form, &op) == KJIT_OK);
+
+  fake_cuda_on_launch([](const FakeCudaLaunch* launch) { return 12800.0 / launch->block[0]; });
+  const kjit_arg given{KJIT_ARG_TENSOR, 0, &k};
+  std::array<char, 17> table{};
+  table.fill('?');
+  CHECK(kjit_op_tune(runtime, op, &given, 1, nullptr, nullptr, table.data(), table.size()) == KJIT_OK);
+  CHECK(std::string(table.data()) == "k: block=64 wins");
+  CHECK(kjit_op_call(op, &given, 1, nullptr) == KJIT_OK);
+  CHECK(fake_cuda_launch(-1)->block[0] == 64);
+  kjit_op_destroy(op);
+}
+
 }  // namespace
 }  // namespace kjit::testing

@@ -135,7 +135,7 @@ TEST_CASE("a build can be cancelled, and asked for again") {
 TEST_CASE("a user's launch is checked against the kernel's signature") {
   Host host;
   const kjit_spec* spec = host.spec(host.add_scale(), nullptr);
-  const kjit_launch_config config{sizeof(config), {4, 2, 0}, {32, 0, 0}, {}, 512, 0};
+  const kjit_launch_config config{sizeof(config), {4, 2, 0}, {32, 0, 0}, {}, 512, 0, 0};
   kjit_tensor data = host.k;
   const float factor = 1.5F;
   const int count = 7;

@@ -21,6 +21,7 @@ from ._runtime import Prewarmed, Stats, preload, prewarm, stats
 from ._specialization import EntryPoint, Inspection, Specialization, TensorMap, tensor_map
 from ._templates import Template, builtin, load_jit
 from ._torch import register_torch_ops
+from ._tuning import Trial, Tuning, tune
 from ._typed_ops import Op, op
 
 __version__ = _native.VERSION
@@ -43,6 +44,8 @@ __all__ = [
     "Template",
     "TensorMap",
     "ToolchainError",
+    "Trial",
+    "Tuning",
     "UnsupportedError",
     "boolean",
     "builtin",
@@ -60,5 +63,6 @@ __all__ = [
     "register_torch_ops",
     "stats",
     "tensor_map",
+    "tune",
 ]
 __all__ += _ops.__all__

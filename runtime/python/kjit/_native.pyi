@@ -3,6 +3,7 @@ from typing import Literal
 
 from ._params import Param
 from ._runtime import Stats
+from ._tuning import TrialStatus
 
 VERSION: str
 
@@ -89,6 +90,9 @@ def inspect(
 def ptx(spec: object, arch: str | int | None, /) -> str: ...
 def source(spec: object, arch: str | int | None, /) -> str: ...
 def reload(template: object, /) -> None: ...
+def tune(
+    op: object, examples: list[tuple[object, ...]], tolerance: float | None, again: bool, quiet: bool, /
+) -> list[tuple[object, str, float, list[tuple[object, TrialStatus, float, str]], str]]: ...
 
 # The built-in ops and their queries. _ops.py has their signatures.
 def __getattr__(name: str) -> Callable[..., bool | None]: ...
