@@ -26,6 +26,13 @@ struct Job {
   Destination destination() const { return {context.gpu->target, true}; }
 };
 
+/// Throws for a fault of this host, such as a missing compiler: a winner among what is left would bind a whole fleet.
+void drop(Trial& trial, const Error& error) {
+  if (error.kind() != ErrorKind::kUnsupported && error.kind() != ErrorKind::kCompile) throw Error(error);
+  trial.status = error.kind() == ErrorKind::kUnsupported ? TrialStatus::kRefused : TrialStatus::kNotBuilt;
+  trial.reason = error.what();
+}
+
 class Tuner {
  public:
   Tuner(Engine& engine, const TuneOptions& options) : engine_(&engine), options_(&options) {
@@ -69,11 +76,8 @@ class Tuner {
     total_ = 2 * builds.size();
     for_each_index(builds.size(), Width{engine_->config().jobs}.value(), [&](std::size_t index) {
       const auto [trial, destination] = builds[index];
-      if (const Outcome outcome = engine_->build_loadable(trial->spec, destination); outcome.error) {
-        trial->status =
-            outcome.error->kind() == ErrorKind::kUnsupported ? TrialStatus::kRefused : TrialStatus::kNotBuilt;
-        trial->reason = outcome.error->what();
-      }
+      if (const Outcome outcome = engine_->build_loadable(trial->spec, destination); outcome.error)
+        drop(*trial, *outcome.error);
       step();
     });
   }

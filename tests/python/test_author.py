@@ -1,8 +1,10 @@
 """The author's loop: looking at a build, and reloading after an edit."""
 
-import time
+import ctypes as c
 
 import pytest
+from redis_server import eventually
+from stand_in import ExchangeArray
 
 import kjit
 
@@ -86,8 +88,17 @@ def test_a_reload_takes_back_a_yes_and_a_no(driver, edited):
 
     edit("#define NAME third")
     template.reload()
-    deadline = time.monotonic() + 60
-    while not spec.ready() and time.monotonic() < deadline:
-        time.sleep(0.01)
-    assert spec.ready()
+    eventually(spec.ready)
     assert "third" in spec.inspect(90).entries[0].symbol
+
+
+def test_a_tunable_op_follows_a_reload_that_moves_its_fields(driver, tmp_path):
+    path = tmp_path / "k.cuh"
+    path.write_text("struct P { int rows, width; }; __global__ void k(P) {}")
+    template = kjit.load_jit("k", file=path, entries=["k"], params=[kjit.integer("block", tunable=[32, 64])])
+    op = kjit.op(template, "x: bf16[rows, width]", args="{rows, width}", grid=1, block="{block}")
+    op(ExchangeArray(3, 8))
+    path.write_text("struct P { int width, rows; }; __global__ void k(P) {}")
+    template.reload()
+    op(ExchangeArray(3, 8))
+    assert [(c.c_int * 2).from_address(launch.arguments)[:] for launch in driver.launches] == [[3, 8], [8, 3]]

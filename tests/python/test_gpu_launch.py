@@ -9,6 +9,8 @@ torch = pytest.importorskip("torch")
 if os.environ.get("KJIT_TEST_FAKE_CUDA") or not torch.cuda.is_available():
     pytest.skip("needs a GPU and its real driver", allow_module_level=True)
 
+from test_gpu_bindings import green_stream
+
 import kjit
 
 GPU = torch.cuda.get_device_properties(0)
@@ -53,6 +55,19 @@ def test_the_largest_resident_grid_syncs_and_one_more_is_refused(mirror, in_grap
     else:
         launches()
     assert out.tolist() == list(range(blocks * 256, 0, -1))
+
+
+def test_a_green_contexts_stream_has_a_smaller_resident_grid(mirror):
+    whole = mirror.resident_blocks(block=256)
+    staged, out = torch.zeros(2, whole * 256, dtype=torch.int32, device="cuda")
+    torch.cuda.synchronize()
+    with torch.cuda.stream(green_stream(16)):
+        blocks = mirror.resident_blocks(block=256)
+        assert blocks == 16 * mirror.blocks_per_multiprocessor(block=256)
+        with pytest.raises(ValueError, match=f"only {blocks} such blocks"):
+            mirror.launch(staged, out, grid=whole, block=256, cooperative=True)
+        mirror.launch(staged, out, grid=blocks, block=256, cooperative=True)
+        assert out[: blocks * 256].tolist() == list(range(blocks * 256, 0, -1))
 
 
 def test_occupancy_is_what_the_gpus_limits_give(mirror):
@@ -108,7 +123,7 @@ def test_a_kernel_reads_and_writes_pinned_tensors():
     source = "__global__ void twice(const int* in, int* out) { out[threadIdx.x] = 2 * in[threadIdx.x]; }"
     twice = kjit.load_jit("twice", source=source, entries=["twice"])()
     given, out = torch.arange(8, dtype=torch.int32).pin_memory(), torch.zeros(4, dtype=torch.int32).pin_memory()
-    with pytest.raises(ValueError, match="argument 2 is on the host, .* not pinned"):
+    with pytest.raises(ValueError, match=r"argument 2 is on the host, .* not pinned"):
         twice.launch(given, torch.zeros(4, dtype=torch.int32), grid=1, block=4)
     twice.launch(given[3:], out, grid=1, block=4)
     torch.cuda.synchronize()
@@ -123,8 +138,8 @@ __global__ void load_tile(const __grid_constant__ CUtensorMap map, int x, int y,
   const unsigned to = __cvta_generic_to_shared(tile), flag = __cvta_generic_to_shared(&barrier);
   asm volatile("mbarrier.init.shared.b64 [%0], 1; fence.proxy.async;" ::"r"(flag) : "memory");
   asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(flag), "r"(bytes) : "memory");
-  asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3, %4}], [%5];"
-               ::"r"(to), "l"(&map), "r"(x), "r"(y), "r"(z), "r"(flag) : "memory");
+  asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
+               " [%0], [%1, {%2, %3, %4}], [%5];" ::"r"(to), "l"(&map), "r"(x), "r"(y), "r"(z), "r"(flag) : "memory");
   for (int done = 0, tries = 0; !done && tries < 1000; ++tries) {
     asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared.b64 p, [%1], 0; selp.b32 %0, 1, 0, p; }"
                  : "=r"(done) : "r"(flag) : "memory");

@@ -1,4 +1,4 @@
-"""The rest of a launch, on the stand-in for libcuda: cooperation, occupancy, variables, TMA, pinned memory, families."""
+"""The rest of a launch, on the stand-in driver: cooperation, occupancy, variables, TMA, pinned memory, families."""
 
 import ctypes as c
 import struct as packing
@@ -54,6 +54,12 @@ def test_a_kernel_that_syncs_its_grid_is_refused_a_plain_launch(driver, kernel, 
 def test_its_neighbours_that_cannot_trap_for_want_of_one_launch_plainly(driver, kernel, entry):
     kernel.launch(None, grid=10**6, block=32, entry=entry)
     assert [launch.cooperative for launch in driver.launches] == [0]
+
+
+def test_a_grid_sync_is_found_in_a_debug_build_where_nothing_is_inlined(driver):
+    debug = kjit.load_jit("debug", source=SOURCE, entries=["syncs"], options=["-G"])()
+    with pytest.raises(ValueError, match="needs a cooperative launch"):
+        debug.launch(None, grid=2, block=32)
 
 
 def test_a_cached_kernel_is_still_known_to_sync(driver, run_python):
@@ -144,7 +150,7 @@ def test_a_capture_takes_a_write_only_from_the_device(driver, kernel):
 
 def test_a_pinned_tensor_passes_the_address_that_the_gpu_has_for_it(driver, kernel):
     tensor = ExchangeArray(8, dtype="int32", device=(CPU, 0))
-    with pytest.raises(ValueError, match="argument 1 is on the host, .* and that memory is not pinned"):
+    with pytest.raises(ValueError, match=r"argument 1 is on the host, .* and that memory is not pinned"):
         kernel.launch(tensor, grid=1, block=1, entry=PLAIN)
     driver.library.fake_cuda_set_memory_type(c.c_void_p(tensor.address), PINNED)
     kernel.launch(tensor, grid=1, block=1, entry=PLAIN)

@@ -156,7 +156,7 @@ def test_a_bundle_carries_the_winners_to_a_host_with_no_nvrtc(host, tmp_path):
     assert ".winner is missing" in command(tmp_path / "other", "cache", "import", bundle, status=1)
 
 
-def test_prewarm_can_use_and_preload_cover_the_winner(host, tmp_path):
+def test_prewarm_can_use_ready_and_preload_cover_the_winner(host, tmp_path):
     host("rig.tune(128)")
 
     def without_cubins(statements, **settings):
@@ -167,6 +167,8 @@ def test_prewarm_can_use_and_preload_cover_the_winner(host, tmp_path):
     then_serve = "before = kjit.stats()[{0!r}]; print(rig.served(128), kjit.stats()[{0!r}] - before)".format
     assert without_cubins(f"rig.template().can_use(90); {then_serve('compiles')}") == "(1, 128) 0\n"
     assert without_cubins(f"kjit.preload([rig.template()]); {then_serve('memory_entries')}") == "(1, 128) 0\n"
+    ready = "from redis_server import eventually; eventually(rig.template().ready)"
+    assert without_cubins(f"{ready}; {then_serve('memory_entries')}") == "(1, 128) 0\n"
     prewarm = f"print(len(kjit.prewarm([rig.template()], arch=90))); {SERVE}"
     assert without_cubins(prewarm, KJIT_NO_COMPILE=1) == "2\n(1, 128)\n"
 
@@ -174,6 +176,13 @@ def test_prewarm_can_use_and_preload_cover_the_winner(host, tmp_path):
     done = host(SERVE, **NO_NVRTC)
     assert done.stdout == "(0, 32)\n"
     assert "passing over a winner of tuning" in done.stderr
+
+
+def test_a_host_that_cannot_build_the_candidates_records_no_winner(host, tmp_path):
+    host("rig.template().inspect(90)")
+    host("import pytest; pytest.raises(kjit.ToolchainError, rig.tune, 128)", **NO_NVRTC)
+    host("import pytest; pytest.raises(kjit.NotCachedError, rig.tune, 128)", KJIT_NO_COMPILE=1)
+    assert not list((tmp_path / "tuned").glob("v1/tuned/*/*"))
 
 
 def test_a_winner_that_the_disk_will_not_take_still_serves_its_process(host, tmp_path):
@@ -200,7 +209,11 @@ def test_ranks_that_measure_differently_agree(driver, request, tmp_path, shared)
         print(result.trials[0].spec, result.winner, rig.served(64), sep="|")
     """
     (tmp_path / "gate").mkdir()
-    server = {"KJIT_REMOTE_CACHE": request.getfixturevalue("redis").url, "KJIT_REMOTE_TIMEOUT": "30"} if shared == "server" else {}
+    server = (
+        {"KJIT_REMOTE_CACHE": request.getfixturevalue("redis").url, "KJIT_REMOTE_TIMEOUT": "30"}
+        if shared == "server"
+        else {}
+    )
 
     def rank(favourite):
         env = os.environ | server | {"KJIT_CACHE_DIR": str(tmp_path / str(favourite if server else "cache"))}

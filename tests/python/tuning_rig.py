@@ -1,4 +1,4 @@
-"""A tunable op on the stand-in for libcuda, whose kernel is played by a Python function that also says how long it took."""
+"""A tunable op on the stand-in driver. A Python function plays its kernel, and says how long it took."""
 
 import ctypes as c
 import math

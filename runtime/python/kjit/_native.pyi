@@ -75,7 +75,14 @@ def launch(
     *args: object,
 ) -> None: ...
 def occupancy(
-    spec: object, entry: int, block: object, cluster: object, shared_bytes: int, device: int | None, stream: int | None, /
+    spec: object,
+    entry: int,
+    block: object,
+    cluster: object,
+    shared_bytes: int,
+    device: int | None,
+    stream: int | None,
+    /,
 ) -> tuple[int, int]: ...
 def write_variable(
     spec: object, name: str, value: object, offset: int | None, device: int | None, stream: int | None, /
