@@ -87,7 +87,7 @@ void Variable::write(const void* from, std::size_t bytes, Stream stream, std::si
   const MoreApi& cuda = *module_->more_;
   const ContextScope scope(*module_->api_, module_->context_.handle);
   // The query fails for pageable memory, which the driver copies aside before it returns.
-  CUmemorytype kind{};
+  unsigned kind = 0;
   cuda.pointer_attribute.get()(&kind, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, as_address(from));
   if (kind != CU_MEMORYTYPE_DEVICE && cuda.is_capturing(stream)) {
     fail(ErrorKind::kInvalidArgument,

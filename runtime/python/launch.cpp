@@ -251,8 +251,7 @@ Ref write_variable(Arguments args) {
                                                  std::to_string(bytes) + "; give an offset to write a part of it");
   }
   const std::size_t start = offset != Py_None ? named("offset", to_size, offset) : 0;
-  const Stream on =
-      slot.device == kernel.gpu().ordinal ? tensors.stream().value_or(nullptr) : stream_for(kernel, stream);
+  Stream on = slot.device == kernel.gpu().ordinal ? tensors.stream().value_or(nullptr) : stream_for(kernel, stream);
   {
     const WithoutGil unlocked;
     variable.write(from, bytes, on, start);
@@ -264,7 +263,7 @@ Ref read_variable(Arguments args) {
   const auto [spec, name, device, stream] = unpack<4>(args);
   const Kernel kernel = load(spec, to_device(device));
   const Variable variable = kernel.variable(to_text(name));
-  const Stream on = stream_for(kernel, stream);
+  Stream on = stream_for(kernel, stream);
   Ref bytes = own(PyBytes_FromStringAndSize(nullptr, static_cast<Py_ssize_t>(variable.size())));
   char* to = PyBytes_AsString(bytes.get());
   const WithoutGil unlocked;
