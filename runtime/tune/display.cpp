@@ -44,9 +44,9 @@ void progress_bar(std::size_t done, std::size_t total) {
   if (isatty(STDERR_FILENO) != 1 || environment("TERM") == "dumb") return;
   constexpr std::size_t kWidth = 30;
   // The cursor goes back to the margin, so that a log line writes over the bar rather than after it.
-  const std::string line = done < total
-                               ? text("[{:.<{}}] {}/{}\r", std::string(kWidth * done / total, '#'), kWidth, done, total)
-                               : "\r\x1b[K";
+  const bool is_over = done >= total;
+  const std::string filled(is_over ? kWidth : kWidth * done / total, '#');
+  const std::string line = text("[{:.<{}}] {}/{}\r{}", filled, kWidth, done, total, is_over ? "\x1b[K" : "");
   static_cast<void>(std::fputs(line.c_str(), stderr));
 }
 
