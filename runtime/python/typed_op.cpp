@@ -156,7 +156,9 @@ class Call {
       PyTuple_SetItem(shape.get(), static_cast<Py_ssize_t>(dim), own(PyLong_FromLongLong(wanted.shape[dim])).release());
     }
     PyObject* keywords = wanted.dtype != like->tensor->dtype ? dtype_keyword(wanted.dtype) : nullptr;
-    return made_.emplace_back(own(PyObject_Call(make.get(), own(PyTuple_Pack(1, shape.get())).get(), keywords))).get();
+    // PyTorch reads sizes faster as separate arguments, but then needs at least one.
+    const Ref sizes = wanted.rank > 0 ? share(shape.get()) : own(PyTuple_Pack(1, shape.get()));
+    return made_.emplace_back(own(PyObject_Call(make.get(), sizes.get(), keywords))).get();
   }
 
   const TypedOp* op_;

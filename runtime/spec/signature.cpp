@@ -23,11 +23,11 @@ template <class $T> constexpr unsigned $kind<$T, true, false> = $struct;
 template <class $T> constexpr unsigned $kind<$T, false, true> = $unsigned;
 template <> constexpr unsigned $kind<bool> = $bool;
 template <class $T> constexpr unsigned $element = 0;
-template <class $T> constexpr unsigned $element<const $T> = $element<$T>;
 template <class $T> struct $Code {
   enum : unsigned { $value = sizeof($T) | $kind<$T> << 16 | (__is_class($T) ? $element<$T> : 0) << 24 };
 };
 template <class $T> struct $Code<$T*> { enum : unsigned { $value = 8 | $pointer << 16 | $element<$T> << 24 }; };
+template <class $T> struct $Code<const $T*> { enum : unsigned { $value = $Code<$T*>::$value | 1 << 23 }; };
 template <unsigned...> struct $Codes {};
 template <class> __device__ char $of;
 )";
@@ -178,7 +178,7 @@ std::vector<std::uint32_t> signature_codes(std::string_view lowered_name) {
 }
 
 ArgType decode_arg_type(std::uint32_t code) {
-  ArgType type{.kind = static_cast<ArgKind>(code >> 16U & 0xFFU), .size = code & 0xFFFFU};
+  ArgType type{.kind = static_cast<ArgKind>(code >> 16U & 0x7FU), .size = code & 0xFFFFU};
   if (const std::uint32_t element = code >> 24U; element != 0) type.element = static_cast<DType>(element);
   return type;
 }
@@ -189,7 +189,8 @@ std::vector<FieldLayout> decode_fields(std::span<const std::uint32_t> codes, std
   if (codes.size() < 3 * count + 2) fail(ErrorKind::kToolchain, "NVRTC reported no layout for a struct argument");
   std::vector<FieldLayout> fields;
   for (codes = codes.subspan(1); fields.size() < count; codes = codes.subspan(3)) {
-    fields.push_back({decode_arg_type(codes[0]), codes[1], codes[2] & ~kArrayBit, (codes[2] & kArrayBit) != 0});
+    fields.push_back({decode_arg_type(codes[0]), codes[1], codes[2] & ~kArrayBit, (codes[2] & kArrayBit) != 0,
+                      points_to_const(codes[0])});
   }
   return fields;
 }

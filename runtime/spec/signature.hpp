@@ -23,6 +23,7 @@ struct FieldLayout {
   std::uint32_t offset;   ///< In the struct or array that holds it.
   std::uint32_t members;  ///< How many fields or elements it has itself, at least. 0 if they can't be counted.
   bool is_array;
+  bool is_read_only;  ///< It is a pointer to const.
 };
 
 /// Throws unless `Declaration::fields` is as it should be.
@@ -36,8 +37,10 @@ std::string signature_expression(std::string_view entry);
 
 std::vector<std::uint32_t> signature_codes(std::string_view lowered_name);
 
-/// A code is the size in its low 16 bits, then 8 bits of ArgKind, then a pointer's or small float's DType or 0.
+/// A code is the size in its low 16 bits, then 7 bits of ArgKind, a bit for a pointer to const, and a pointer's or
+/// small float's DType or 0.
 ArgType decode_arg_type(std::uint32_t code);
+constexpr bool points_to_const(std::uint32_t code) { return (code >> 23U & 1U) != 0; }
 
 /// From all of an entry's codes, in the order of `Declaration::fields`.
 std::vector<FieldLayout> decode_fields(std::span<const std::uint32_t> codes, std::size_t count);

@@ -32,7 +32,6 @@ class ArgsReader {
     if (std::ranges::count(form_->parts, part.path, &Part::path) > 0) {
       tokens_.fail(text("the field {} is given twice", part.path.substr(part.path.find('.') + 1)));
     }
-    const Argument* tensor = tokens_.peek(1) != "." ? names_->find_tensor(tokens_.peek()) : nullptr;
     if (tokens_.peek() == "{" && !is_at_param()) {
       part.kind = Kind::kStruct;
     } else if (tokens_.peek() == "[") {
@@ -41,10 +40,13 @@ class ArgsReader {
       part.kind = Kind::kNull;
     } else if (tokens_.peek(1) == "(" && tokens_.take("tensor_map")) {
       read_tensor_map(part);
-    } else if (tensor != nullptr) {
-      tokens_.next();
-      part.kind = Kind::kTensor;
-      part.tensor = names_->place_of(*tensor);
+    } else if (tokens_.take("const_cast")) {
+      tokens_.expect("(");
+      read_tensor(part, Kind::kTensor);
+      tokens_.expect(")");
+      part.casts_const = true;
+    } else if (tokens_.peek(1) != "." && names_->find_tensor(tokens_.peek()) != nullptr) {
+      read_tensor(part, Kind::kTensor);
     } else {
       part.value = names_->expression(tokens_, Stage::kGrid);
       free_strides_in(part.value);
@@ -84,15 +86,20 @@ class ArgsReader {
     return name;
   }
 
-  void read_tensor_map(Part& part) {
-    constexpr std::array<std::string_view, 3> kOptions{"swizzle", "l2_promotion", "nan_fill"};
-    tokens_.expect("(");
+  Argument* read_tensor(Part& part, Kind kind) {
     Argument* tensor = names_->find_tensor(tokens_.peek());
     if (tensor == nullptr) tokens_.fail_expected("a tensor");
     tokens_.next();
-    tensor->pattern.free_strides = ~0U;
-    part.kind = Kind::kTensorMap;
+    part.kind = kind;
     part.tensor = names_->place_of(*tensor);
+    return tensor;
+  }
+
+  void read_tensor_map(Part& part) {
+    constexpr std::array<std::string_view, 3> kOptions{"swizzle", "l2_promotion", "nan_fill"};
+    tokens_.expect("(");
+    Argument* tensor = read_tensor(part, Kind::kTensorMap);
+    tensor->pattern.free_strides = ~0U;
     tokens_.expect(",");
     if (tokens_.peek(1) == "=" && tokens_.take("box")) tokens_.next();
     part.box = read_sizes(*tensor);

@@ -81,6 +81,7 @@ struct Part {
   std::optional<std::size_t> field{};  ///< Its place in `Form::fields`.
   Expression value{};
   std::size_t tensor = 0;    ///< Its place in `Form::arguments`.
+  bool casts_const = false;  ///< The kernel may write the tensor, whatever its pointer says.
   std::size_t members = 0;   ///< How many a struct or an array is given.
   bool zeroes_rest = false;  ///< They end in "...".
   /// A tensor map's box, then its steps, swizzle, L2 promotion and NaN fill.

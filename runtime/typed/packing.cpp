@@ -78,15 +78,17 @@ Packing::Packing(const Form& form, const Kernel& kernel) : form_(&form) {
                given, signature.size(), signature.empty() ? "" : ": ", join(signature, type_name, " and "));
   }
 
-  const std::vector<FieldLayout> fields = decode_fields(layout_of(kernel), form.fields.size());
+  const std::span<const std::uint32_t> codes = layout_of(kernel);
+  const std::vector<FieldLayout> fields = decode_fields(codes, form.fields.size());
   std::vector<Place> places;
   std::size_t bytes = 0;
   for (const Part& part : form.parts) {
     const FieldLayout field = part.field ? fields[*part.field] : FieldLayout();
     if (part.parent) {
-      places.push_back({&part, field.type, places[*part.parent].offset + field.offset});
+      places.push_back({&part, field.type, places[*part.parent].offset + field.offset, field.is_read_only});
     } else {
-      arguments_.push_back(places.emplace_back(Place{&part, signature[arguments_.size()], bytes}));
+      const std::size_t index = arguments_.size();
+      arguments_.push_back(places.emplace_back(Place{&part, signature[index], bytes, points_to_const(codes[index])}));
       bytes += arguments_.back().type.size;
       if (bytes > kMostBytes) fail(part, text("goes past the {} bytes that a launch can pass", kMostBytes));
     }
@@ -111,10 +113,12 @@ Packing::Packing(const Form& form, const Kernel& kernel) : form_(&form) {
     }
   }
   check_apart();
+  check_written();
 }
 
 void Packing::check_fit(const Place& place) const {
-  const auto& [part, type, offset] = place;
+  const Part* part = place.part;
+  const ArgType& type = place.type;
   const auto need = [&](bool holds, const std::string& given) {
     if (!holds) fail(*place.part, text("is {}, but args gives {}", type_name(place.type), given));
   };
@@ -144,6 +148,22 @@ void Packing::check_apart() const {
   if (const auto first = std::ranges::adjacent_find(sorted, overlaps); first != sorted.end()) {
     const std::string& other = first[1].part->path;
     fail(*first->part, "shares its bytes with " + other.substr(other.find('.') + 1));
+  }
+}
+
+/// This is what catches an input and an output that have changed places.
+void Packing::check_written() const {
+  for (const Place& place : leaves_) {
+    const std::size_t tensor = place.part->tensor;
+    if (place.part->kind != Kind::kTensor || !form_->arguments[tensor].pattern.is_written) continue;
+    const auto can_write = [&](const Place& other) {
+      const bool is_tensor = other.part->kind == Kind::kTensor || other.part->kind == Kind::kTensorMap;
+      return is_tensor && other.part->tensor == tensor && (!other.is_read_only || other.part->casts_const);
+    };
+    if (std::ranges::any_of(leaves_, can_write)) continue;
+    fail(*place.part,
+         text("points to const, but the op writes {0}; if the kernel does all the same, pass const_cast({0})",
+              form_->arguments[tensor].name));
   }
 }
 

@@ -20,10 +20,12 @@ class Packing {
     const Part* part;
     ArgType type;
     std::size_t offset;  ///< Among the bytes of all the arguments.
+    bool is_read_only;
   };
 
   void check_fit(const Place& place) const;
   void check_apart() const;
+  void check_written() const;
   void store_value(const Place& place, const Frame& frame, std::byte* to) const;
   void* address_of(const Place& place, const Kernel& kernel, const Frame& frame) const;
   [[noreturn, gnu::cold]] void fail(const Part& part, const std::string& problem) const;

@@ -151,9 +151,10 @@ def test_the_preludes_microscaling_types_convert_as_the_toolkits_do():
           scale.__x = __nv_cvt_float_to_e8m0(x[i], __NV_SATFINITE, cudaRoundPosInf);
           q[i] = Pair(x[i], -x[i] / 2);
           s[i] = x[i];
+          const float2 back = pair.operator float2();
           const bool same_scale = float(s[i]) == float(scale) || x[i] != x[i];
           agree[i] = (q[i].bits == pair.__x) + 2 * (s[i].bits == scale.__x) + 4 * same_scale +
-                     8 * (q[i].low() == float2(pair).x && q[i].high() == float2(pair).y);
+                     8 * (q[i].low() == back.x && q[i].high() == back.y);
         }"""
     params = [kjit.dtype("q", default="fp4_e2m1x2"), kjit.dtype("s", default="fp8_e8m0")]
     template = kjit.load_jit("convert", source=source, entries=["convert<{q}, {s}>"], params=params, dtypes="prelude")

@@ -29,8 +29,8 @@ class Array(ExchangeArray):
         super().__init__(*shape, **options)
         self.shape, self.options = shape, options
 
-    def new_empty(self, shape):
-        return Array(*shape, dtype=self.options["dtype"], device=self.device)
+    def new_empty(self, *sizes):
+        return Array(*sizes if sizes != ((),) else (), dtype=self.options["dtype"], device=self.device)
 
 
 def floats(*shape, **options):
@@ -167,6 +167,11 @@ def test_a_tensor_that_breaks_its_pattern_is_refused(driver, plain, signature, x
         plain("pair", signature, "x, y, 0, 0")(x, y)
 
 
+def test_a_written_tensor_is_refused_where_the_kernel_cannot_write(driver, plain):
+    with refused(driver, "plain: the kernel's argument 1 points to const, but the op writes y"):
+        plain("pair", "x: *[*] -> y: fp32[1]", "y, x, 0, 0")(ints(1), floats(1))
+
+
 def test_a_stride_is_free_only_if_the_kernel_is_told_it(driver, plain):
     sliced = floats(2, 3, 4, strides=(24, 8, 1))
     plain("pair", "x: fp32[n..., 4]", "x, None, x.stride(0), n")(sliced)
@@ -187,7 +192,7 @@ def test_an_absent_tensor_is_a_null_pointer_with_sizes_of_zero(driver, plain):
 
 
 def test_outputs_are_allocated_unless_they_are_given(driver, plain):
-    op = plain("pair", "x: fp32[rows..., n] -> y: fp32[rows..., n // 2], z: fp32[]", "y, None, rows, z.numel()")
+    op = plain("pair", "x: fp32[rows..., n] -> y: fp32[rows..., n // 2], z: fp32[]", "const_cast(y), None, rows, z.numel()")
     x, given = floats(2, 3, 8, device=(CUDA, 1)), floats(6, 4, device=(CUDA, 1))
     y, z = op(x)
     assert (y.shape, z.shape, y.device) == ((2, 3, 4), (), (CUDA, 1))

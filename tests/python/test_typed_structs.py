@@ -31,7 +31,7 @@ Params = struct(
     count=c.c_int32,
 )
 Passed = struct(first=c.c_int32, params=Params)
-SIGNATURE = "x: {dtype}[rows, *] mut, factor: float"
+SIGNATURE = "x: {dtype}[rows, *], factor: float"
 # In another order than the struct's.
 FIELDS = {
     "factor": "factor",
@@ -84,6 +84,13 @@ def test_three_dots_zero_the_rest(driver, template):
 def test_a_wrong_field_is_refused_by_name(driver, template, changes, message):
     with pytest.raises(kjit.InvalidArgumentError, match=re.escape(message)):
         make(template, **changes)(ExchangeArray(4, 8), 0.5)
+    assert not driver.launches
+
+
+def test_an_output_is_refused_in_a_field_that_points_to_const(driver, template):
+    op = kjit.op(template, "x: {dtype}[*] -> y: {dtype}[1]", args="0, {input = y, ...}", grid=1, block=1)
+    with pytest.raises(ValueError, match="the field input of the kernel's argument 2 points to const"):
+        op(ExchangeArray(1), ExchangeArray(1))
     assert not driver.launches
 
 
