@@ -59,7 +59,8 @@ Module::Module(Driver& driver, const Context& context, const Binary& binary, Opt
 Module::Function Module::load_function(const EntryPoint& entry) const {
   Function function;
   function.syncs_grid = !entry.signature.empty() && entry.signature.back() == EntryPoint::kSyncsGrid;
-  for (const std::uint32_t code : entry.signature) {
+  function.codes = detailed_codes(entry.signature, entry.symbol);
+  for (const std::uint32_t code : function.codes) {
     const ArgType type = decode_arg_type(code);
     if (type.size == 0) break;
     function.signature.push_back(type);

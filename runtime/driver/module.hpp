@@ -32,7 +32,7 @@ class Module {
   CUfunction handle(std::size_t entry) const { return functions_[entry].handle; }
   std::span<const ArgType> signature(std::size_t entry) const { return functions_[entry].signature; }
   /// The stored signature, with what follows the parameters in it.
-  std::span<const std::uint32_t> codes(std::size_t entry) const { return binary_->entries[entry].signature; }
+  std::span<const std::uint32_t> codes(std::size_t entry) const { return functions_[entry].codes; }
 
   void launch(std::size_t entry, const Launch& config, std::span<const Arg> args) const;
   std::optional<void*> address_of(void* data, int device) const;
@@ -47,6 +47,7 @@ class Module {
 
   struct Function {
     CUfunction handle = nullptr;
+    std::vector<std::uint32_t> codes;
     std::vector<ArgType> signature;
     bool syncs_grid = false;
   };

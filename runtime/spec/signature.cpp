@@ -1,6 +1,10 @@
 #include "spec/signature.hpp"
 
+#include <cxxabi.h>
+
 #include <algorithm>
+#include <cstdlib>
+#include <memory>
 #include <optional>
 
 #include "base/format.hpp"
@@ -15,29 +19,34 @@ namespace {
 constexpr std::uint32_t kLayoutMark = 0xFFFF0000;
 constexpr std::uint32_t kArrayBit = 1U << 31U;
 
-// In these, $ stands for kjit_, which keeps each name clear of the template's macros.
+// This text is in every key, so to change a byte of it makes every cached template a miss.
+constexpr std::string_view kKindIn20 = R"(
+template <class T> constexpr unsigned kind = __is_enum(T) ? kUnsigned : kStruct;
+template <class T> requires(!__is_class(T) && !__is_union(T) && !__is_enum(T))
+constexpr unsigned kind<T> = T(0.5) != T(0) ? kFloat : T(-1) < T(0) ? kSigned : kUnsigned;)";
+
+constexpr std::string_view kKindIn17 = R"(
+template <class T, bool = __is_class(T) || __is_union(T) || __is_enum(T)>
+constexpr unsigned kind = __is_enum(T) ? kUnsigned : kStruct;
+template <class T> constexpr unsigned kind<T, false> = T(0.5) != T(0) ? kFloat : T(-1) < T(0) ? kSigned : kUnsigned;)";
+
 constexpr std::string_view kTraits = R"(
-template <class $T, bool = __is_class($T) || __is_union($T), bool = __is_enum($T)>
-constexpr unsigned $kind = $T(0.5) != $T(0) ? $float : $T(-1) < $T(0) ? $signed : $unsigned;
-template <class $T> constexpr unsigned $kind<$T, true, false> = $struct;
-template <class $T> constexpr unsigned $kind<$T, false, true> = $unsigned;
-template <> constexpr unsigned $kind<bool> = $bool;
-template <class $T> constexpr unsigned $element = 0;
-template <class $T> struct $Code {
-  enum : unsigned { $value = sizeof($T) | $kind<$T> << 16 | (__is_class($T) ? $element<$T> : 0) << 24 };
-};
-template <class $T> struct $Code<$T*> { enum : unsigned { $value = 8 | $pointer << 16 | $element<$T> << 24 }; };
-template <class $T> struct $Code<const $T*> { enum : unsigned { $value = $Code<$T*>::$value | 1 << 23 }; };
-template <unsigned...> struct $Codes {};
-template <class> __device__ char $of;
+template <> constexpr unsigned kind<bool> = kBool;
+template <class T> constexpr unsigned element = 0;
+template <class T> constexpr unsigned element<const T> = element<T>;
+template <class T> struct Code { static constexpr unsigned value = sizeof(T) | kind<T> << 16; };
+template <class T> struct Code<T*> { static constexpr unsigned value = 8 | kPointer << 16 | element<T> << 24; };
+template <unsigned...> struct Codes {};
 )";
 
-constexpr std::string_view kWithoutFields = R"(
-template <class... $A> __device__ $Codes<$Code<$A>::$value...> $codes(void (*)($A...));
-)";
+constexpr std::string_view kWithoutFields =
+    "template <class... Args> __device__ Codes<Code<Args>::value...> codes(void (*)(Args...));\n";
 
+// From here on, $ stands for kjit_, which keeps a name clear of the template's macros.
 // A struct has at least as many members as it takes initializers. A function's type drops const and __restrict__.
 constexpr std::string_view kFieldTraits = R"(
+template <class $T> constexpr unsigned $detail = __is_class($T) ? element<$T> << 24 : 0;
+template <class $T> constexpr unsigned $detail<const $T*> = $const;
 struct $Any { template <class $T> __device__ operator $T() const; };
 template <class, class $T, class... $A> struct $Count { enum : unsigned { $value = sizeof...($A) }; };
 template <class $T, class... $A>
@@ -49,11 +58,11 @@ template <class $T> struct $Bare<void($T)> { using $type = $T; };
 struct $Absent { using $type = void; enum : unsigned { $code = 0, $offset = 0, $members = 0 }; };
 template <class $T, unsigned $at> struct $Field {
   using $type = typename $Bare<void($T)>::$type;
-  enum : unsigned { $code = $Code<$type>::$value, $offset = $at, $members = $Members<$type>::$value };
+  enum : unsigned { $code = Code<$type>::value | $detail<$type>, $offset = $at, $members = $Members<$type>::$value };
 };
 template <class $T, unsigned long $n, unsigned $at> struct $Field<$T[$n], $at> {
   using $type = $T[$n];
-  enum : unsigned { $code = sizeof($type) | $struct << 16, $offset = $at, $members = $n | $array };
+  enum : unsigned { $code = sizeof($type) | kStruct << 16, $offset = $at, $members = $n | $array };
 };
 template <class $T, unsigned> struct $Item : $Absent {};
 template <class $T, unsigned long $n, unsigned $i> struct $Item<$T[$n], $i> : $Field<$T, $i * sizeof($T)> {};
@@ -71,9 +80,9 @@ template <class $T> struct $Member{0}<$T, decltype(void(&(($T*)0)->{1}))>
 
 constexpr std::string_view kWithFields = R"(
 template <class... $A> struct $Layout {{
-{0}  using $type = $Codes<$Code<$A>::$value..., {2}u{1}, {2}u>;
+{0}  using $type = Codes<(Code<$A>::value | $detail<$A>)..., {2}u{1}, {2}u>;
 }};
-template <class... $A> __device__ typename $Layout<$A...>::$type $codes(void (*)($A...));
+template <class... $A> __device__ typename $Layout<$A...>::$type codes(void (*)($A...));
 )";
 
 std::string prefixed(std::string_view code) {
@@ -119,8 +128,27 @@ std::string layout_source(std::span<const std::string> fields) {
     aliases += text("  using $F{} = {};\n", index, type);
     codes += text(", $F{0}::$code, $F{0}::$offset, $F{0}::$members", index);
   }
-  return text("enum : unsigned {{ $array = {}u }};{}{}{}", kArrayBit, kFieldTraits, members,
-              text(kWithFields, aliases, codes, kLayoutMark));
+  return prefixed(text("enum : unsigned {{ $array = {}u, $const = {}u }};{}{}{}", kArrayBit, kConstBit, kFieldTraits,
+                       members, text(kWithFields, aliases, codes, kLayoutMark)));
+}
+
+/// The parameters' types in a mangled name, last first, as in "float const*". Empty if it isn't mangled.
+std::vector<std::string> demangled_parameters(const std::string& symbol) {
+  const std::unique_ptr<char, decltype(&std::free)> plain(
+      abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr), &std::free);
+  std::string_view rest = plain ? plain.get() : "";
+  if (!rest.ends_with(')')) return {};
+  rest.remove_suffix(1);
+  std::vector<std::string> types;
+  int depth = 0;
+  for (std::size_t at = rest.size(); at-- > 0 && depth >= 0;) {
+    const char c = rest[at];
+    depth += c == ')' || c == '>' ? 1 : c == '(' || c == '<' ? -1 : 0;
+    if (depth > 0 || (depth == 0 && c != ',')) continue;
+    types.emplace_back(trim(rest.substr(at + 1)));
+    rest = rest.substr(0, at);
+  }
+  return types;
 }
 
 }  // namespace
@@ -133,11 +161,11 @@ void validate_fields(const Declaration& declaration) {
   }
 }
 
-std::string signature_source(std::span<const std::string> fields) {
+std::string signature_source(std::span<const std::string> fields, bool is_cpp17) {
   std::string declarations;
   std::string elements;
   const auto name_element = [&](std::string_view type, DType dtype) {
-    elements += text("template <> constexpr unsigned $element<{}> = {};\n", type, static_cast<unsigned>(dtype));
+    elements += text("template <> constexpr unsigned element<{}> = {};\n", type, static_cast<unsigned>(dtype));
   };
   // Pointers to the other types are how kernels move raw bytes, so any tensor may stand for them.
   for (const DType dtype : {DType::kFp32, DType::kFp64, DType::kInt32, DType::kInt64})
@@ -152,17 +180,17 @@ std::string signature_source(std::span<const std::string> fields) {
   }
   const auto number = [](ArgKind kind) { return static_cast<unsigned>(kind); };
   // Enumerators, since NVRTC would put constants in the cubin, under names that hold its process id.
-  return prefixed(
-      text("{}namespace $signature {{\n"
-           "enum : unsigned {{ $pointer = {}, $signed = {}, $unsigned = {}, $float = {}, $bool = {}, $struct = {} "
-           "}};{}{}{}}}\n",
-           declarations, number(ArgKind::kPointer), number(ArgKind::kSigned), number(ArgKind::kUnsigned),
-           number(ArgKind::kFloat), number(ArgKind::kBool), number(ArgKind::kStruct), kTraits, elements,
-           fields.empty() ? std::string(kWithoutFields) : layout_source(fields)));
+  return text(
+      "{}namespace kjit_signature {{\n"
+      "enum : unsigned {{ kPointer = {}, kSigned = {}, kUnsigned = {}, kFloat = {}, kBool = {}, kStruct = {} }};"
+      "{}{}{}template <class> __device__ char of;\n{}}}\n",
+      declarations, number(ArgKind::kPointer), number(ArgKind::kSigned), number(ArgKind::kUnsigned),
+      number(ArgKind::kFloat), number(ArgKind::kBool), number(ArgKind::kStruct), is_cpp17 ? kKindIn17 : kKindIn20,
+      kTraits, fields.empty() ? std::string(kWithoutFields) : layout_source(fields), elements);
 }
 
 std::string signature_expression(std::string_view entry) {
-  return text("&kjit_signature::kjit_of<decltype(kjit_signature::kjit_codes({}))>", entry);
+  return text("&kjit_signature::of<decltype(kjit_signature::codes({}))>", entry);
 }
 
 std::vector<std::uint32_t> signature_codes(std::string_view lowered_name) {
@@ -173,6 +201,21 @@ std::vector<std::uint32_t> signature_codes(std::string_view lowered_name) {
     const auto code = parse_integer(lowered_name.substr(0, lowered_name.find('E')));
     if (!code) fail(ErrorKind::kToolchain, "cannot read a kernel's signature from NVRTC's name '{}'", lowered_name);
     codes.push_back(static_cast<std::uint32_t>(*code));
+  }
+  return codes;
+}
+
+std::vector<std::uint32_t> detailed_codes(std::vector<std::uint32_t> codes, const std::string& symbol) {
+  const std::vector<std::string> types = demangled_parameters(symbol);
+  const auto end = std::ranges::find_if(codes, [](std::uint32_t code) { return decode_arg_type(code).size == 0; });
+  if (std::ssize(types) != end - codes.begin()) return codes;
+  for (auto code = end; const std::string& type : types) {
+    --code;
+    if (type.ends_with(" const*")) *code |= kConstBit;
+    for (const DType dtype : {fp16, bf16}) {
+      const DTypeNames& names = *find_dtype(dtype);
+      if (type == names.type || type == names.toolkit_type) *code |= static_cast<std::uint32_t>(dtype) << 24U;
+    }
   }
   return codes;
 }

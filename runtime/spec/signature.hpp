@@ -29,8 +29,8 @@ struct FieldLayout {
 /// Throws unless `Declaration::fields` is as it should be.
 void validate_fields(const Declaration& declaration);
 
-/// Device code for the translation unit. It is C++17, and any name that it declares starts with kjit_.
-std::string signature_source(std::span<const std::string> fields = {});
+/// Device code for the translation unit.
+std::string signature_source(std::span<const std::string> fields = {}, bool is_cpp17 = false);
 
 /// The name expression whose lowered name holds the entry's signature.
 std::string signature_expression(std::string_view entry);
@@ -40,7 +40,13 @@ std::vector<std::uint32_t> signature_codes(std::string_view lowered_name);
 /// A code is the size in its low 16 bits, then 7 bits of ArgKind, a bit for a pointer to const, and a pointer's or
 /// small float's DType or 0.
 ArgType decode_arg_type(std::uint32_t code);
-constexpr bool points_to_const(std::uint32_t code) { return (code >> 23U & 1U) != 0; }
+inline constexpr std::uint32_t kConstBit = 1U << 23U;
+constexpr bool points_to_const(std::uint32_t code) { return (code & kConstBit) != 0; }
+
+/// Without fields, the compiler is asked for neither that bit nor a small float's dtype, since to ask would change
+/// every key. This adds what the kernel's symbol tells of them, which is nothing for an extern "C" one or a dependent
+/// type.
+std::vector<std::uint32_t> detailed_codes(std::vector<std::uint32_t> codes, const std::string& symbol);
 
 /// From all of an entry's codes, in the order of `Declaration::fields`.
 std::vector<FieldLayout> decode_fields(std::span<const std::uint32_t> codes, std::size_t count);

@@ -108,9 +108,9 @@ std::string_view Speller::spell(DType dtype) {
   return is_toolkit ? names.toolkit_type : names.type;
 }
 
-std::string write_unit(SourceSet& sources, std::vector<std::string>& options,
-                       std::span<const std::string_view> headers, std::span<const std::string> fields) {
-  const std::string signature = signature_source(fields);
+std::string write_unit(SourceSet& sources, std::vector<std::string>& options, std::span<const std::string_view> headers,
+                       std::span<const std::string> fields) {
+  const std::string signature = signature_source(fields, std::ranges::count(options, "-std=c++17") > 0);
   const std::string body = text("#include <{}>\n", sources.files().front().name);
   std::string first;
   for (const std::string_view header : headers) {
@@ -127,12 +127,12 @@ std::string write_unit(SourceSet& sources, std::vector<std::string>& options,
 
   // Only what a macro would break moves ahead of the template. An option's macro is then defined after it.
   bool prelude_clashes = false;
-  bool signature_clashes = false;
+  std::vector<std::string> clashing;  // With the signature's code.
   const auto clashes = [&](std::string_view macro) {
     const bool in_prelude = prelude_words.has(macro);
     const bool in_signature = signature_words.has(macro);
     prelude_clashes |= in_prelude;
-    signature_clashes |= in_signature;
+    if (in_signature) clashing.emplace_back(macro);
     return in_prelude || in_signature;
   };
   std::ranges::for_each(sources.macros(), clashes);
@@ -147,7 +147,14 @@ std::string write_unit(SourceSet& sources, std::vector<std::string>& options,
   }
   options.insert(options.end(), hide.begin(), hide.end());
   if (prelude_clashes && sources.contains(kPrelude)) first += text("#include <{}>\n", kPrelude);
-  return first + (signature_clashes ? signature + restore + body : restore + body + signature);
+  if (clashing.empty()) return first + restore + body + signature;
+
+  // The compiler reads name expressions after the unit's last line.
+  std::string unit = first + signature + restore + body;
+  for (const std::string_view name : {"of", "codes"}) {
+    if (std::ranges::count(clashing, name) > 0) unit += text("#undef {}\n", name);
+  }
+  return unit;
 }
 
 }  // namespace kjit

@@ -9,15 +9,13 @@ from stand_in import ExchangeArray, struct
 import kjit
 
 SOURCE = """
-#define count 1
-#undef count
 struct Shape { int rows; long stride; };
 template <class T> struct Params {
   char tag;
   const T* __restrict__ input;
   Shape shape;
   short dims[3];
-  float factor;
+  T factor;
   union { int count; float weight; };
 };
 template <class T> __global__ void run(int, const __grid_constant__ Params<T>) {}
@@ -27,10 +25,11 @@ Params = struct(
     input=c.c_void_p,
     shape=struct(rows=c.c_int32, stride=c.c_int64),
     dims=c.c_int16 * 3,
-    factor=c.c_float,
+    factor=c.c_uint16,
     count=c.c_int32,
 )
 Passed = struct(first=c.c_int32, params=Params)
+HALF = 0x3F00  # 0.5 as bf16
 SIGNATURE = "x: {dtype}[rows, *], factor: float"
 # In another order than the struct's.
 FIELDS = {
@@ -57,19 +56,27 @@ def test_fields_go_by_name_and_not_by_order(driver, template):
     x = ExchangeArray(4, 8, strides=(24, 1))
     make(template)(x, 0.5)
     passed = driver.only_arguments(Passed)
-    expected = Params(7, x.address, (4, 24), (1, 4, 3), 0.5, -5)
+    expected = Params(7, x.address, (4, 24), (1, 4, 3), HALF, -5)
     assert (passed.first, bytes(passed.params)) == (9, bytes(expected))  # The padding too.
+
+
+def test_a_struct_is_filled_in_cpp17_too(driver):
+    source = "struct P { char a; double b; }; __global__ void run(P) {}"
+    template = kjit.load_jit("old", source=source, entries=["run"], options=["-std=c++17"])
+    kjit.op(template, "x: *[]", args="{b = 2, a = 1}", grid=1, block=1)(ExchangeArray())
+    passed = driver.only_arguments(struct(a=c.c_int8, b=c.c_double))
+    assert (passed.a, passed.b) == (1, 2)
 
 
 def test_three_dots_zero_the_rest(driver, template):
     make(template, "...", input="", shape="{rows, ...}", dims="[2, ...]")(ExchangeArray(4, 8), 0.5)
-    assert bytes(driver.only_arguments(Passed).params) == bytes(Params(7, None, (4, 0), (2, 0, 0), 0.5, -5))
+    assert bytes(driver.only_arguments(Passed).params) == bytes(Params(7, None, (4, 0), (2, 0, 0), HALF, -5))
 
 
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"factor": "x", "input": "factor"}, "the field factor of the kernel's argument 2 is a float, but args gives"),
+        ({"factor": "x", "input": "factor"}, "the field factor of the kernel's argument 2 is a bf16, but args gives"),
         ({"count": "factor"}, "the field count of the kernel's argument 2 is an int32, but args gives the float"),
         ({"tag": "200"}, "the field tag of the kernel's argument 2 is an int8, which can't hold 200"),
         ({"factr": "1"}, "the field factr of the kernel's argument 2 is not in the kernel's struct"),

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from . import _native
-from ._templates import Specialization, Template
+from ._specialization import Specialization
+from ._templates import Template
 from ._traced_ops import Argument, traced
 
 Size: TypeAlias = int | str
