@@ -29,7 +29,7 @@ __device__ inline u32 bin_of(const MoeAlignParams& p, u64 id) {
 
 /// Threads `thread` of `threads` share the work.
 __device__ inline void fill(i32* array, u32 first, u32 end, i32 value, u32 thread, u32 threads) {
-#pragma unroll 4
+#pragma unroll 1
   for (u32 index = first + thread; index < end; index += threads) array[index] = value;
 }
 
@@ -77,7 +77,10 @@ __global__ void __launch_bounds__(kMaxAlignBlock) moe_align_few(const __grid_con
   pdl_wait();
 
   const u64 id = has_assignment ? load_id<Id>(p, thread) : 0;
-  fill(p.sorted, 0, p.sorted_size, static_cast<i32>(p.count), thread, blockDim.x);
+#pragma unroll 1
+  for (u32 vector = thread; vector < p.sorted_vectors; vector += blockDim.x)
+    store_global(p.sorted + 4 * vector, Bytes<16>{p.count, p.count, p.count, p.count});
+  fill(p.sorted, 4 * p.sorted_vectors, p.sorted_size, static_cast<i32>(p.count), thread, blockDim.x);
   fill(p.block_experts, 0, p.block_experts_size, -1, thread, blockDim.x);
   const u32 bin = has_assignment ? bin_of(p, id) : kDroppedBin;
   const u32 rank = bin != kDroppedBin ? atomicAdd(&shared.later[bin], 1) : 0;
@@ -92,17 +95,18 @@ __global__ void __launch_bounds__(kMaxAlignBlock) moe_align_few(const __grid_con
 }
 
 template <class Id>
-__device__ __forceinline__ void count_into(const MoeAlignParams& p, u32* bins, u32 first, u32 end) {
-  for (u32 start = first + threadIdx.x; start < end; start += kAlignLoads * kMaxAlignBlock) {
+__device__ __forceinline__ void count_all(const MoeAlignParams& p, MoeAlignShared& shared, u32 first_own) {
+  for (u32 start = threadIdx.x; start < p.count; start += kAlignLoads * kMaxAlignBlock) {
     u64 ids[kAlignLoads];
 #pragma unroll
-    for (u32 load = 0; load < kAlignLoads; ++load) {
-      ids[load] = start + load * kMaxAlignBlock < end ? load_id<Id>(p, start + load * kMaxAlignBlock) : 0;
-    }
+    for (u32 load = 0; load < kAlignLoads; ++load)
+      ids[load] = load_id<Id>(p, min(start + load * kMaxAlignBlock, p.count - 1));
 #pragma unroll
     for (u32 load = 0; load < kAlignLoads; ++load) {
+      const u32 assignment = start + load * kMaxAlignBlock;
+      const u32 bins = shared_address(assignment < first_own ? shared.earlier : shared.later);
       const u32 bin = bin_of(p, ids[load]);
-      if (start + load * kMaxAlignBlock < end && bin != kDroppedBin) shared_increment(shared_address(bins + bin));
+      if (assignment < p.count && bin != kDroppedBin) shared_increment(bins + 4 * bin);
     }
   }
 }
@@ -132,8 +136,7 @@ __global__ void __launch_bounds__(kMaxAlignBlock) moe_align_many(const __grid_co
 
   pdl_wait();
 
-  count_into<Id>(p, shared.earlier, 0, first);
-  count_into<Id>(p, shared.later, first, p.count);
+  count_all<Id>(p, shared, first);
   __syncthreads();
 
   const u32 assignments = shared.earlier[thread] + shared.later[thread];

@@ -39,8 +39,13 @@ struct RouteScratch {
     u32 place;  ///< Its lane, plus 32 for each earlier winner with the same lane and key.
   };
 
-  OfLane<u32> keys[kWarpSize];  ///< In the experts' order.
-  OfLane<float> scores[kWarpSize];
+  struct Lane {
+    OfLane<u32> keys;  ///< In the experts' order.
+    OfLane<float> scores;
+    u32 spare;  ///< Makes the size an odd number of accesses, which spreads the lanes over the banks.
+  };
+
+  Lane lanes[kWarpSize];
   Note notes[kWarpSize];
 };
 
@@ -101,14 +106,14 @@ template <u32 kCount>
 __device__ __forceinline__ Pick read_note(const RouteScratch<kCount>& scratch, u32 round) {
   const auto [key, place] = scratch.notes[round];
   const u32 lane = place % kWarpSize;
-  const auto keys = scratch.keys[lane];
+  const auto keys = scratch.lanes[lane].keys;
   u32 equal = 0;  // The first expert is the top bit.
 #pragma unroll
   for (u32 index = 0; index < kCount; ++index) equal |= keys.values[index] == key ? 1U << (31 - index) : 0;
 #pragma unroll 1
   for (u32 taken = place / kWarpSize; taken > 0; --taken) equal ^= 1U << log2_of(equal);
   const u32 index = 31 - log2_of(equal);
-  return {lane * kCount + index, scratch.scores[lane].values[index]};
+  return {lane * kCount + index, scratch.lanes[lane].scores.values[index]};
 }
 
 __device__ inline float softmax_term(float score, float top) {
@@ -151,7 +156,7 @@ template <class T, u32 kExperts, u32 kPicks, bool kIsAligned>
 __device__ __forceinline__ void route_token(const MoeRouteParams& p, bool is_softmax) {
   using Logits = LaneValues<T, kExperts, kIsAligned>;
   constexpr u32 kCount = Logits::kCount;
-  static_assert(sizeof(RouteScratch<kCount>) == route_warp_bytes(kExperts));
+  static_assert(sizeof(RouteScratch<kCount>) <= route_warp_bytes(kExperts));
   auto& scratch = dynamic_shared<RouteScratch<kCount>[kRouteWarps]>()[warp_id()];
   const u32 lane = lane_id();
   const u32 token = blockIdx.x * kRouteWarps + warp_id();
@@ -181,8 +186,8 @@ __device__ __forceinline__ void route_token(const MoeRouteParams& p, bool is_sof
     const bool exists = kExperts % kWarpSize == 0 || lane * kCount + index < kExperts;
     keys[index] = exists ? key_of(is_softmax ? scores[index] : __fadd_rn(scores[index], bias[index])) : kNoKey;
   }
-  scratch.keys[lane] = own_keys;
-  scratch.scores[lane] = own_scores;
+  scratch.lanes[lane].keys = own_keys;
+  scratch.lanes[lane].scores = own_scores;
 
   sort_descending(keys);
   const float top = is_softmax ? score_of(warp_max(keys[0])) : 0;

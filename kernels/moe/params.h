@@ -33,8 +33,8 @@ struct MoeRouteParams {
   bool renormalize;
 };
 
-/// A warp's shared memory, in bytes: a key and a score for each expert, and two words for each pick.
-constexpr u32 route_warp_bytes(u32 experts) { return ((experts + 31) / 32 + 1) * 32 * 8; }
+/// Enough for a warp's shared memory: for each lane its experts' keys and scores, padding, and a pick.
+constexpr u32 route_warp_bytes(u32 experts) { return 32 * ((experts + 31) / 32 * 8 + 16 + 8); }
 
 // moe_align
 
@@ -59,6 +59,7 @@ struct MoeAlignParams {
   u32 share;  ///< The assignments that a thread block places.
   u32 experts;
   u32 sorted_size;
+  u32 sorted_vectors;  ///< The 16-byte pieces that it starts with. 0 if it is not aligned.
   u32 block_experts_size;
   bool drop_unassigned;
   bool counts_unassigned;  ///< Whether `total` has a second element.

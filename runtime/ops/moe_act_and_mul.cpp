@@ -7,14 +7,14 @@ namespace kjit::ops {
 namespace {
 
 /// Up to here, reading the dead rows takes less time than a second round trip.
-constexpr u32 kMaxEagerPieces = 1U << 15U;
+constexpr u32 kMaxSmallPieces = 1U << 15U;
 
-/// Two for each gate, of which the second is eager, and then the unaligned one.
+/// Two for each gate, and then the unaligned one.
 std::vector<std::string> entries() {
   std::vector<std::string> names;
   for (const char* gate : kGates) {
-    for (const bool is_eager : {false, true})
-      names.push_back(text("kjit::kernels::moe_act_and_mul<{{dtype}}, kjit::kernels::Gate::{}, {}>", gate, is_eager));
+    for (const char* size : {"small", "large"})
+      names.push_back(text("kjit::kernels::moe_act_and_mul_{}<{{dtype}}, kjit::kernels::Gate::{}>", size, gate));
   }
   names.emplace_back("kjit::kernels::moe_act_and_mul_unaligned<{dtype}>");
   return names;
@@ -44,14 +44,20 @@ Support can_use_moe_act_and_mul(Runtime& runtime, const ActAndMulKey& key, std::
 
 void moe_act_and_mul(Runtime& runtime, const MoeActAndMulArgs& args, Stream stream) {
   Matcher match("moe_act_and_mul");
-  const Gating gating = gating_of(match, {args.x, args.out, args.activation, args.arithmetic});
-  const kernels::MoeActAndMulParams params{gating.params, row_filter(match, args, args.x.shape[0])};
-  if (params.rows.pieces == 0) return;
+  Gating gating = gating_of(match, {args.x, args.out, args.activation, args.arithmetic});
+  const kernels::RowFilter filter = row_filter(match, args, args.x.shape[0]);
+  kernels::ActAndMulParams& rows = gating.params;
+  if (rows.pieces == 0) return;
 
-  const std::size_t of_gate = 2 * static_cast<std::size_t>(params.rows.gate);
+  const bool is_large = gating.is_aligned && rows.pieces > kMaxSmallPieces && rows.row_pieces % 2 == 0;
+  if (is_large) {
+    rows.pieces /= 2;
+    rows.row_pieces /= 2;
+    rows.per_row = kernels::Divisor::of(rows.row_pieces);
+  }
   runtime.kernel(moe_act_and_mul_template()(args.x.dtype), match.device())
-      .entry(gating.is_aligned ? of_gate + (params.rows.pieces <= kMaxEagerPieces ? 1 : 0) : 2 * kGates.size())
-      .launch(gating.launch(stream), params);
+      .entry(gating.is_aligned ? 2 * static_cast<std::size_t>(rows.gate) + (is_large ? 1 : 0) : 2 * kGates.size())
+      .launch(gating.launch(stream), kernels::MoeActAndMulParams{rows, filter});
 }
 
 Op moe_act_and_mul_op() {

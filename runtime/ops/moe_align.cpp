@@ -1,5 +1,7 @@
 #include "kjit/ops/moe_align.hpp"
 
+#include <bit>
+
 #include "kernels/moe/params.h"
 #include "ops/common.hpp"
 
@@ -15,8 +17,11 @@ constexpr std::int64_t kMaxSize = std::int64_t{1} << 30U;
 /// Each block reads all the ids, so more blocks than this only crowd L2.
 constexpr std::int64_t kMaxBlocks = 32;
 
+/// A small batch is mostly padding, which more blocks write sooner.
+constexpr std::int64_t kLeastShare = 128;
+
 /// The padding that a lone block's thread writes in the time that the ids take to load.
-constexpr std::int64_t kPaddingPerThread = 8;
+constexpr std::int64_t kPaddingPerThread = 16;
 
 std::string refusal_of(std::int64_t experts) {
   return experts >= 1 && experts <= kMaxExperts ? "" : text("experts is {}, expected 1 to {}", experts, kMaxExperts);
@@ -69,7 +74,9 @@ void moe_align(Runtime& runtime, const MoeAlignArgs& args, Stream stream) {
     match.fail(text("block_size is {}, expected 1 to {}", args.block_size, kMaxBlockSize));
 
   const std::int64_t size = moe_align_size(count.size, args.experts, args.block_size);
-  const std::int64_t share = kBlock * std::max<std::int64_t>(1, ceil_div(count.size, kBlock * kMaxBlocks));
+  const std::int64_t share = std::max(kLeastShare, ceil_div(count.size, kMaxBlocks));
+  Alignment alignment;
+  alignment.add(std::bit_cast<std::int64_t>(args.sorted.data));
   const kernels::MoeAlignParams params{
       .ids = ids.data,
       .sorted = output(match, "sorted", args.sorted, size, kMaxSize),
@@ -82,6 +89,7 @@ void moe_align(Runtime& runtime, const MoeAlignArgs& args, Stream stream) {
       .share = static_cast<u32>(share),
       .experts = static_cast<u32>(args.experts),
       .sorted_size = static_cast<u32>(args.sorted.shape[0]),
+      .sorted_vectors = alignment.bytes() == kernels::kWidestAccess ? static_cast<u32>(args.sorted.shape[0] / 4) : 0,
       .block_experts_size = static_cast<u32>(args.block_experts.shape[0]),
       .drop_unassigned = args.drop_unassigned,
       .counts_unassigned = args.total.shape[0] == 2};

@@ -15,7 +15,7 @@ struct AlignCase {
   DType dtype = int32;
   bool drop_unassigned = false;
   std::int64_t totals = 1;
-  std::int64_t spare = 0;  ///< Elements that the outputs have beyond their need.
+  std::int64_t spare = 0;  ///< Elements that the outputs have beyond their need. It also offsets `sorted`.
   std::int64_t stride = 1;
 
   static Spec spec() { return ops::moe_align_template()(); }
@@ -28,7 +28,7 @@ class AlignCall : public Workload {
     const std::int64_t count = about.tokens * about.k;
     const std::int64_t size = ops::moe_align_size(count, about.experts, about.block_size);
     args = {.ids = arena.tensor("ids", about.dtype, {count}, {about.stride}),
-            .sorted = arena.tensor("sorted", int32, {size + about.spare}),
+            .sorted = arena.tensor("sorted", int32, {size + about.spare}, {}, 4 * (about.spare % 4)),
             .block_experts = arena.tensor("block_experts", int32, {size / about.block_size + about.spare}),
             .total = arena.tensor("total", int32, {about.totals}),
             .experts = about.experts,
@@ -70,7 +70,8 @@ class AlignCall : public Workload {
       std::vector<std::int64_t> theirs(first, first + std::ssize(assignments));
       sorted.insert(sorted.end(), theirs.begin(), theirs.end());
       std::ranges::sort(theirs);
-      if (theirs != assignments) return "sorted has other assignments than expected for expert " + std::to_string(expert);
+      if (theirs != assignments)
+        return "sorted has other assignments than expected for expert " + std::to_string(expert);
       while (std::ssize(sorted) % args.block_size != 0) sorted.push_back(count);
       block_experts.resize(sorted.size() / static_cast<std::size_t>(args.block_size), expert);
     }
