@@ -75,8 +75,9 @@ class Switchboard {
  public:
   void submit(const Channel& channel, const Client& client, Request request) {
     std::unique_lock lock(mutex_);
+    if (is_exiting_ && !request.deadline) return;  // Nobody waits for it, and there is nothing to warn of.
     std::shared_ptr<Line>& line = lines_[&channel];
-    if (!line) line.reset(new Line{&client, channel.address(), channel.timeout()});
+    if (!line) line = std::make_shared<Line>(Line{&client, channel.address(), channel.timeout()});
     if (!line->has_thread && !is_exiting_) {
       std::thread thread = start_thread([this, line] { serve(*line); });
       line->has_thread = thread.joinable();

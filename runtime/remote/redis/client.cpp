@@ -147,7 +147,8 @@ class RedisConnection final : public Connection {
         continue;
       }
       const std::size_t size = transfer(BIO_read, chunk.data(), chunk.size(), deadline);
-      if ((total += size) > kMostReplyBytes) {
+      total += size;
+      if (total > kMostReplyBytes) {
         throw std::length_error("the reply is larger than " + std::to_string(kMostReplyBytes >> 20U) + " MiB");
       }
       redisReaderFeed(context_->reader, chunk.data(), size);
