@@ -56,10 +56,10 @@ std::vector<std::string_view> definitions_in(std::span<const std::string> option
   return definitions;
 }
 
-/// NVRTC reads a header of its own before the unit, whose parameters have names such as T and size.
+/// NVRTC reads a header of its own before the unit, whose parameters have names such as T and size, but not kSize.
 bool could_break_nvrtc(std::string_view macro) {
-  const auto is_lowercase = [](char c) { return c >= 'a' && c <= 'z'; };
-  return !macro.starts_with('_') && (macro.size() <= 2 || std::ranges::any_of(macro, is_lowercase));
+  const bool is_constant = macro.size() > 1 && macro[0] == 'k' && macro[1] >= 'A' && macro[1] <= 'Z';
+  return macro == "T" || (!macro.empty() && macro[0] >= 'a' && macro[0] <= 'z' && !is_constant);
 }
 
 /// NVRTC has no push_macro, but a definition from the options is known, and so can be repeated.
