@@ -264,9 +264,7 @@ std::vector<PyMethodDef> typed_op_methods() {
 }
 
 std::shared_ptr<const Example> to_example(PyObject* op, PyObject* args) {
-  std::vector<PyObject*> objects;
-  for (Py_ssize_t index = 0; index < PyTuple_Size(args); ++index) objects.push_back(PyTuple_GetItem(args, index));
-  if (PyErr_Occurred() != nullptr) throw Raised();
+  const auto objects = to_vector<PyObject*>(args, std::identity());
   const auto call = std::make_shared<Call>(to_op(op), objects, nullptr);
   call->read_outputs();
   return {new Example(to_op(op).example(call->args(), call->stream())),

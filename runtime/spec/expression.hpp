@@ -39,7 +39,7 @@ class Expression {
   };
 
   struct Variable {
-    std::size_t slot;
+    std::size_t slot = 0;
     bool is_real = false;
   };
   /// Takes the variable that the tokens start with, if they do.

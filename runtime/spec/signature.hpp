@@ -19,11 +19,11 @@ namespace kjit {
 
 /// A part of a struct argument, as the compiler laid it out.
 struct FieldLayout {
-  ArgType type;           ///< Its size is 0 if there is no such field.
-  std::uint32_t offset;   ///< In the struct or array that holds it.
-  std::uint32_t members;  ///< How many fields or elements it has itself, at least. 0 if they can't be counted.
-  bool is_array;
-  bool is_read_only;  ///< It is a pointer to const.
+  ArgType type;               ///< Its size is 0 if there is no such field.
+  std::uint32_t offset = 0;   ///< In the struct or array that holds it.
+  std::uint32_t members = 0;  ///< How many fields or elements it has itself, at least. 0 if they can't be counted.
+  bool is_array = false;
+  bool is_read_only = false;  ///< It is a pointer to const.
 };
 
 /// Throws unless `Declaration::fields` is as it should be.

@@ -32,7 +32,7 @@ class Speller {
 /// The translation unit: the template, with kjit's own code around it, out of reach of the template's macros. The
 /// headers come first, and are added to the sources. The options gain a -U for each of their macros that the unit must
 /// define later instead. `fields` is the declaration's.
-std::string write_unit(SourceSet& sources, std::vector<std::string>& options,
-                       std::span<const std::string_view> headers, std::span<const std::string> fields);
+std::string write_unit(SourceSet& sources, std::vector<std::string>& options, std::span<const std::string_view> headers,
+                       std::span<const std::string> fields);
 
 }  // namespace kjit

@@ -31,7 +31,7 @@ enum GpuFact : std::uint8_t {
 
 /// From a tensor's first slot. All are 0 for one that is absent.
 // clang-format off
-enum TensorFact : std::uint8_t {
+enum TensorFact : std::uint8_t {  // NOLINT(readability-enum-initial-value): the last three begin or end ranges.
   kPresent, kData, kDevice, kDType, kItemSize, kNumel, kAlignment,
   kSize, kStride = kSize + Tensor::kMaxRank, kTensorFacts = kStride + Tensor::kMaxRank,
 };
@@ -91,7 +91,7 @@ struct Part {
 };
 
 struct Assignment {
-  std::size_t param;
+  std::size_t param = 0;
   Expression value;
 };
 

@@ -17,10 +17,10 @@ class Packing {
 
  private:
   struct Place {
-    const Part* part;
+    const Part* part = nullptr;
     ArgType type;
-    std::size_t offset;  ///< Among the bytes of all the arguments.
-    bool is_read_only;
+    std::size_t offset = 0;  ///< Among the bytes of all the arguments.
+    bool is_read_only = false;
   };
 
   void check_fit(const Place& place) const;

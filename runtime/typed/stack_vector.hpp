@@ -26,7 +26,7 @@ class StackVector {
 
  private:
   union {
-    std::array<T, kCapacity> items_;
+    std::array<T, kCapacity> items_;  // NOLINT(readability-identifier-naming): it is private to the class.
   };
   std::size_t size_ = 0;
 };

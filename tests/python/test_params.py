@@ -43,7 +43,8 @@ def test_a_choice_may_be_a_type_or_a_scoped_enumerator(words, given, label):
     params = [kjit.choice("tile", words), kjit.choice("mode", ["ns::Mode::kSum", "ns::Mode::kMax"])]
     template = kjit.load_jit("probe", source=SAME + source, entries=["k<{tile}, {mode}>"], params=params)
     spec = template(tile=given, mode="ns::Mode::kMax")
-    assert (spec.refusal("sm_90"), repr(spec)) == (None, f"<kjit.Specialization probe tile={label} mode=ns::Mode::kMax>")
+    assert spec.refusal("sm_90") is None
+    assert repr(spec) == f"<kjit.Specialization probe tile={label} mode=ns::Mode::kMax>"
     with pytest.raises(ValueError, match=re.escape("probe: tile=ns::Tile<1, 1> is not")):
         template(tile="ns::Tile<1, 1>", mode="ns::Mode::kMax")
 

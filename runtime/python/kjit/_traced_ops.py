@@ -67,7 +67,7 @@ def next_pow2(size: int) -> int:
 
 
 def untraceable() -> NoReturn:
-    raise UnsupportedError("torch.compile can't allocate an output that depends on a stride or an alignment; pass it in")
+    raise UnsupportedError("torch.compile can't size an output by a stride or an alignment; pass it in")
 
 
 def _declare(name: str, dispatch: Callable[..., None], arguments: Sequence[Argument]) -> str:
