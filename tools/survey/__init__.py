@@ -1,0 +1,1 @@
+"""Reports how many of a library's device headers kjit can parse."""
