@@ -16,6 +16,10 @@
 #define offsetof(type, member) __INTADDR__(&((type*)0)->member)
 #endif
 
+// Of the host compiler's builtins, those that device code is often written with.
+#define __builtin_memcpy(...) memcpy(__VA_ARGS__)
+#define __builtin_trap() __trap()
+
 struct alignas(16) max_align_t {};
 
 namespace std {

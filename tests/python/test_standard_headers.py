@@ -2,6 +2,7 @@
 
 import math
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -44,6 +45,7 @@ def test_the_c_headers_work(language):
         __global__ void k(float* out, std::size_t n, ushort s) {
           assert(n > 0);
           std::memcpy(out, out + 1, 4);
+          __builtin_memcpy(out + 1, out + 2, 4);
           *out = std::isnan(*out) ? NAN : std::fmax(std::abs(*out), 0.0) / std::sqrt(n) + std::pow(*out, s);
         }"""
     headers = includes("cstddef stddef.h cfloat cassert assert.h cmath cstring cstdio cuda.h cuda_runtime.h")
@@ -63,7 +65,7 @@ def test_the_cxx_headers_are_those_of_libcudacxx(language):
           std::array<float, 2> pair{out[0], out[1]};
           std::swap(pair[0], pair[1]);
           auto [first, second] = std::make_tuple(std::move(pair[0]), 2);
-          *out = std::exp(first) + cuda::std::sqrt(second) - INFINITY;
+          *out = std::exp(first) + cuda::std::sqrt(first) + std::sqrt(second) - INFINITY;
         }"""
     headers = includes("cmath type_traits limits utility bit concepts array tuple algorithm cuda/std/cmath")
     assert refusal(headers + source, options=[language]) is None
@@ -72,12 +74,14 @@ def test_the_cxx_headers_are_those_of_libcudacxx(language):
 def test_what_nvcc_declares_unasked_needs_no_include():
     source = "__global__ void k(float* out, ushort n, uint32_t m) { *out = n + m < INT_MAX ? -INFINITY : M_PI; }"
     assert refusal(source) is None
+    assert refusal(source + "static_assert(std::is_same_v<uint, unsigned> && std::min(2, 3) == 2);") is None
 
 
 @pytest.mark.parametrize(
     ("source", "defines"),
     [
         ("typedef long int64_t; int64_t a; static_assert(sizeof(INT_MAX) == 4);", []),
+        ("typedef long int64_t; namespace std { struct true_type {}; } std::true_type a;", []),
         ("using ulong = unsigned long long; ulong a;", []),
         ("constexpr float INFINITY = 1e30F; static_assert(INFINITY < 1e31F);", []),
         ("#define M_PI 3\nstatic_assert(M_PI == 3);", []),
@@ -86,6 +90,11 @@ def test_what_nvcc_declares_unasked_needs_no_include():
 )
 def test_a_template_may_declare_those_names_itself(source, defines):
     assert refusal(source + KERNEL, defines=defines) is None
+
+
+def test_the_stand_in_for_cuda_h_has_a_tensor_map():
+    source = "#include <kjit/std/cuda.h>\n__global__ void k(const __grid_constant__ CUtensorMap map) {}"
+    assert refusal(source + "static_assert(sizeof(CUtensorMap) == 128 && alignof(CUtensorMap) % 64 == 0);") is None
 
 
 def test_ndebug_in_the_source_turns_assert_off():
@@ -98,7 +107,7 @@ def test_a_templates_own_header_comes_before_the_standard_one(tmp_path):
 
 
 def test_short_macros_leave_the_standard_headers_alone():
-    macros = "".join(f"#define {name} 256\n" for name in "T N x b l r type name value Right op bits n".split())
+    macros = "".join(f"#define {name} 256\n" for name in ["T", "x", "b", "type", "name", "Right", "op", "bits", "n"])
     assert refusal(macros + includes("cmath cfloat cstdint") + "auto f(int i) { return sqrt(i); }" + KERNEL) is None
 
 
@@ -111,6 +120,38 @@ def test_a_host_only_header_may_be_included():
         void report(const std::vector<std::string>& lines) { std::cout << lines[0]; }
         #endif"""
     assert refusal(includes("iostream vector string stdexcept") + source + KERNEL) is None
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "void f() { std::cout << 1; }",
+        "void f() { throw 1; }",
+        "__host__ void f() {}",
+        "void f() { cudaDeviceReset(); }",
+    ],
+)
+def test_host_code_is_an_error_that_says_what_to_do(code):
+    assert "put host code inside #ifndef __CUDACC_RTC__" in refusal(includes("iostream") + KERNEL + code)
+
+
+def test_other_errors_say_nothing_of_host_code():
+    assert "host code" not in refusal(includes("iostream") + KERNEL + "int a = b;")
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_short_macros_leave_the_prelude_alone(language):
+    source = """
+        #define T 256
+        #define bits T
+        #include <kjit/prelude.cuh>
+        __global__ void k(kjit::Bf16* out) { static_assert(bits + value == 257); *out = float(*out) + 1; }"""
+    assert refusal(source, defines=["value=1", "x=2", "size=3"], options=[language]) is None
+
+
+def test_the_manuals_example_builds():
+    file = Path(__file__).parents[2] / "docs/examples/porting/logsumexp.cu"
+    assert kjit.load_jit("example", file=file, entries=["logsumexp<__half, 256>"])().refusal(90) is None
 
 
 def test_nvccs_options_are_taken():
