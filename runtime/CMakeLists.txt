@@ -35,8 +35,12 @@ if(KJIT_SANITIZE)
   set_source_files_properties(spec/template.cpp base/log.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 endif()
 
-add_executable(kjit_worker worker/main.cpp)
+add_executable(kjit_worker worker/main.cpp worker/keeper.cpp)
 target_link_libraries(kjit_worker PRIVATE kjit_core)
+# It defines these in place of the C library's, for NVRTC.
+foreach(symbol IN ITEMS fopen mkstemp remove __xstat)
+  target_link_options(kjit_worker PRIVATE LINKER:--export-dynamic-symbol=${symbol})
+endforeach()
 set_target_properties(kjit_worker PROPERTIES OUTPUT_NAME kjit-worker RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/kjit)
 
 add_library(kjit SHARED $<TARGET_OBJECTS:kjit_core> $<TARGET_OBJECTS:kjit_front>)
@@ -45,7 +49,7 @@ add_dependencies(kjit kjit_worker)
 target_compile_features(kjit PUBLIC cxx_std_20)
 target_include_directories(kjit PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
 target_link_libraries(kjit PRIVATE $<BUILD_INTERFACE:kjit_options> Threads::Threads ${CMAKE_DL_LIBS})
-target_link_options(kjit PRIVATE LINKER:-Bsymbolic-functions LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+target_link_options(kjit PRIVATE LINKER:--build-id LINKER:-Bsymbolic-functions LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(kjit PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} LINKER_LANGUAGE CXX
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 

@@ -17,4 +17,7 @@ std::size_t usable_cores();
 /// v2, and for each `kBytesPerCompile` left under their memory limits. /proc and /sys are looked for under `root`.
 std::size_t compiles_that_fit(std::size_t cores, const Path& root = "/");
 
+/// The bytes left under those memory limits, which is a huge number where there are none.
+std::uint64_t memory_left(const Path& root = "/");
+
 }  // namespace kjit

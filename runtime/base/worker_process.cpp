@@ -15,11 +15,10 @@
 #include <array>
 #include <cerrno>
 #include <csignal>
-#include <cstring>
 #include <optional>
 
+#include "base/channel.hpp"
 #include "base/format.hpp"
-#include "base/refusal.hpp"
 #include "base/strings.hpp"
 #include "base/waiting.hpp"
 #include "base/wire.hpp"
@@ -38,64 +37,19 @@ std::vector<char*> worker_environment() {
 }
 
 /// Library and worker come from one build; this catches a worker left over from another.
-constexpr std::string_view kProtocol = "kjit-worker " KJIT_VERSION;
+constexpr std::string_view kProtocol = "kjit-worker " KJIT_VERSION ", protocol 2";
 
 /// Deeply nested templates need more stack than the usual 8 MiB.
 constexpr rlim_t kWorkerStackBytes = rlim_t{64} << 20U;
 
-enum class Reply : std::uint8_t { kError, kResult, kVerdict };
-
-/// One length-prefixed message each way. `wait` is called with the poll events before each transfer, and returns
-/// false to give up.
-class Channel {
- public:
-  Channel(int fd, std::function<bool(short)> wait) : fd_(fd), wait_(std::move(wait)) {}
-
-  bool send(std::string_view message) const {
-    const std::string frame = to_wire(message);
-    for (std::string_view rest = frame; !rest.empty();) {
-      if (!wait_(POLLOUT)) return false;
-      const ssize_t sent = ::send(fd_, rest.data(), rest.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
-      if (sent < 0 && errno != EINTR && errno != EAGAIN) return false;
-      if (sent > 0) rest.remove_prefix(static_cast<std::size_t>(sent));
-    }
-    return true;
-  }
-
-  std::optional<std::string> receive() const {
-    std::string frame;
-    std::uint64_t size = 0;
-    std::array<char, 16384> buffer{};
-    while (frame.size() < sizeof(size) || frame.size() - sizeof(size) < size) {
-      if (!wait_(POLLIN)) return std::nullopt;
-      const ssize_t got = recv(fd_, buffer.data(), buffer.size(), MSG_DONTWAIT);
-      if (got == 0 || (got < 0 && errno != EINTR && errno != EAGAIN)) return std::nullopt;
-      if (got > 0) frame.append(buffer.data(), static_cast<std::size_t>(got));
-      if (frame.size() >= sizeof(size)) std::memcpy(&size, frame.data(), sizeof(size));
-    }
-    return frame.substr(sizeof(size));
-  }
-
- private:
-  int fd_;
-  std::function<bool(short)> wait_;
-};
-
-/// Moves a new descriptor off 0, 1 and 2, which are free in a host that closed them.
-Fd above_standard_streams(int fd) {
-  const Fd original(fd);
-  return Fd(fcntl(fd, F_DUPFD_CLOEXEC, 3));
-}
-
 class Child {
  public:
-  explicit Child(const Path& program) : output_(above_standard_streams(memfd_create("kjit-worker", MFD_CLOEXEC))) {
-    std::array<int, 2> ends{-1, -1};
-    socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data());
-    socket_ = above_standard_streams(ends[0]);
-    const Fd far_end = above_standard_streams(ends[1]);
-    if (!output_ || !socket_ || !far_end) fail_errno("open a channel to", program);
-    spawn(program, far_end);
+  Child(const Path& program, const Fd& gift)
+      : output_(above_standard_streams(memfd_create("kjit-worker", MFD_CLOEXEC))) {
+    if (!output_) fail_errno("open a channel to", program);
+    SocketPair ends(program);
+    socket_ = std::move(ends.near);
+    spawn(program, ends.far, gift);
   }
   Child(const Child&) = delete;
   Child& operator=(const Child&) = delete;
@@ -125,12 +79,13 @@ class Child {
   }
 
  private:
-  void spawn(const Path& program, const Fd& far_end) {
+  void spawn(const Path& program, const Fd& far_end, const Fd& gift) {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, far_end.get(), STDIN_FILENO);
     posix_spawn_file_actions_adddup2(&actions, output_.get(), STDOUT_FILENO);
     posix_spawn_file_actions_adddup2(&actions, output_.get(), STDERR_FILENO);
+    if (gift) posix_spawn_file_actions_adddup2(&actions, gift.get(), kGiftDescriptor);
 
     // In a group of its own, the child misses the Ctrl-C or SIGTERM that starts its host's graceful shutdown.
     posix_spawnattr_t attributes;
@@ -174,10 +129,7 @@ class Child {
     poll(nullptr, 0, 1);
     Duty::run_all();
   }
-  if (child.running()) {
-    fail(ErrorKind::kCompile, "the worker was stopped at its limit of {} s (KJIT_COMPILE_TIMEOUT)",
-         std::chrono::duration<double>(program.timeout).count());
-  }
+  if (child.running()) program.fail_timed_out();
   const std::string output = child.output().empty() ? "" : ":\n" + child.output();
   const std::optional<int> status = child.status();
   if (!status) fail(ErrorKind::kIo, "the worker {} ended without an answer{}", program.path, output);
@@ -201,10 +153,10 @@ void set_soft_limit(decltype(RLIMIT_CORE) resource, rlim_t value) {
   setrlimit(resource, &limit);
 }
 
-void confine([[maybe_unused]] std::uint64_t memory_bytes) {
+void confine([[maybe_unused]] std::uint64_t memory_bytes, [[maybe_unused]] bool has_gift) {
 #ifdef SYS_close_range
   // Whatever the host left inheritable, such as a listening socket.
-  syscall(SYS_close_range, 3U, ~0U, 0U);
+  syscall(SYS_close_range, kGiftDescriptor + (has_gift ? 1 : 0), ~0U, 0U);
 #endif
   set_soft_limit(RLIMIT_CORE, 0);
   set_soft_limit(RLIMIT_STACK, kWorkerStackBytes);
@@ -220,6 +172,11 @@ std::string WorkerProgram::memory_limit() const {
   return text("{} {} (KJIT_COMPILE_MEMORY)", is_large ? memory_bytes >> 20U : memory_bytes, is_large ? "MiB" : "bytes");
 }
 
+void WorkerProgram::fail_timed_out() const {
+  fail(ErrorKind::kCompile, "the worker was stopped at its limit of {} s (KJIT_COMPILE_TIMEOUT)",
+       std::chrono::duration<double>(timeout).count());
+}
+
 Path find_worker() {
   // The second place serves programs in bin/ that have the runtime linked in.
   const Path here = own_directory();
@@ -229,9 +186,9 @@ Path find_worker() {
   return {};
 }
 
-std::string call_worker(const WorkerProgram& program, std::string_view verb, std::string_view request) {
+std::string call_worker(const WorkerProgram& program, std::string_view verb, std::string_view request, const Fd& gift) {
   Patience patience(program.timeout);
-  Child child(program.path);
+  Child child(program.path, gift);
   const Channel channel(child.socket(), [&](short events) {
     while (true) {
       // The socket alone can't tell of a death: a process forked at the wrong moment holds the child's end open.
@@ -243,50 +200,32 @@ std::string call_worker(const WorkerProgram& program, std::string_view verb, std
     }
   });
 
-  const bool sent = channel.send(to_wire(kProtocol, getpid(), program.memory_bytes, verb, request));
+  const bool sent =
+      channel.send(to_wire(kProtocol, getpid(), program.memory_bytes, static_cast<bool>(gift), verb, request));
   const std::optional<std::string> reply = sent ? channel.receive() : std::nullopt;
   if (!reply) explain_silence(child, program, patience);
-
-  Reply outcome{};
-  ErrorKind kind{};
-  std::string body;
-  from_wire(*reply, outcome, kind, body);
-  if (outcome == Reply::kVerdict) throw Verdict(kind, body);
-  if (outcome == Reply::kError) throw Error(kind, body);
-  return body;
+  return open_reply(*reply);
 }
 
 int serve_worker_call(const std::function<std::string(std::string_view, std::string_view)>& handler) {
   // The signal comes when the thread that spawned us ends, and that thread waits for our reply.
   prctl(PR_SET_PDEATHSIG, SIGKILL);
-  const Channel channel(STDIN_FILENO, [](short events) {
-    pollfd watched{.fd = STDIN_FILENO, .events = events, .revents = 0};
-    return poll(&watched, 1, -1) > 0 || errno == EINTR;
-  });
-  const std::optional<std::string> message = channel.receive();
-  if (!message) return 1;
-
-  std::string reply;
-  try {
+  return answer_one(STDIN_FILENO, [&](std::string_view message) {
     std::string_view protocol;
-    WireReader reader(*message);
+    WireReader reader(message);
     reader(protocol);
     if (protocol != kProtocol) fail(ErrorKind::kToolchain, "found {}, but the library needs {}", kProtocol, protocol);
 
     pid_t parent = 0;
     std::uint64_t memory_bytes = 0;
+    bool has_gift = false;
     std::string_view verb;
     std::string_view request;
-    reader(parent, memory_bytes, verb, request);
-    if (getppid() != parent) return 1;  // It died before prctl took hold.
-    confine(memory_bytes);
-    reply = to_wire(Reply::kResult, ErrorKind{}, handler(verb, request));
-  } catch (const Verdict& error) {
-    reply = to_wire(Reply::kVerdict, error.kind(), std::string_view(error.what()));
-  } catch (const Error& error) {
-    reply = to_wire(Reply::kError, error.kind(), std::string_view(error.what()));
-  }
-  return channel.send(reply) ? 0 : 1;
+    reader(parent, memory_bytes, has_gift, verb, request);
+    if (getppid() != parent) _exit(1);  // It died before prctl took hold.
+    confine(memory_bytes, has_gift);
+    return handler(verb, request);
+  });
 }
 
 }  // namespace kjit

@@ -20,14 +20,19 @@ struct WorkerProgram {
 
   /// "8192 MiB (KJIT_COMPILE_MEMORY)".
   std::string memory_limit() const;
+  [[noreturn]] void fail_timed_out() const;
 };
+
+/// Where a worker finds the descriptor that its caller gave it.
+inline constexpr int kGiftDescriptor = 3;
 
 /// The worker beside this library, or empty.
 Path find_worker();
 
 /// Rethrows what the child's handler threw. Throws kCompile if the child crashed or ran out of time, and kIo if it was
 /// stopped from outside. The child is gone when this returns or throws, so cancelling the wait ends it.
-std::string call_worker(const WorkerProgram& program, std::string_view verb, std::string_view request);
+std::string call_worker(const WorkerProgram& program, std::string_view verb, std::string_view request,
+                        const Fd& gift = Fd());
 
 /// The child's side. Returns the exit status.
 int serve_worker_call(const std::function<std::string(std::string_view verb, std::string_view request)>& handler);

@@ -25,7 +25,7 @@ struct Contents {
 
 /// Under a temporary's name, which a cleaner will remove should we die before we do.
 void try_write(const Store& store) {
-  store.prepare({});
+  store.prepare(EntryId());
   const Path path = temporary_for(store.path_of({}));
   publish_file(path, "kjit doctor");
   unlink(path.c_str());

@@ -89,7 +89,10 @@ std::optional<EntryId> parse_file_name(std::string_view name) {
 
 Description describe(const EntryId& id, CompilerVersion compiler, std::string spec, const Recipe& recipe) {
   Description about{id, compiler, std::move(spec), recipe.target, recipe.options, recipe.entries, {}};
-  for (const Source& source : recipe.sources) about.sources.push_back({source.name, Digest::of(source.text)});
+  for (const Source& source : recipe.sources) {
+    // What an include is rewritten to depends on which headers a host has, and so could not be checked without them.
+    about.sources.push_back({source.name, recipe.family ? source.file_digest : source.digest});
+  }
   return about;
 }
 

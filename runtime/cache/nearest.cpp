@@ -51,6 +51,8 @@ Phrases differences(const Description& old, const Description& now) {
   compare_lists("option", old.options, now.options, phrases);
   compare_lists("entry point", old.entries, now.entries, phrases);
   compare_sources(old, now, phrases);
+  if (phrases.empty() && old.id.recipe != now.id.recipe)
+    phrases.emplace_back("a source's path, or kjit's key format, changed");
   return phrases;
 }
 

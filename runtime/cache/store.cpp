@@ -71,11 +71,10 @@ void Store::check_trust(const Path& path, const InputFile& file) const {
   check_trust(path, file.status());
 }
 
-void Store::prepare(const EntryId& id) const {
-  const Path shard = path_of(id).parent_path();
+void Store::prepare(const Path& folder) const {
   check_trust();
-  make_directories(shard, is_private_ ? 0700 : 0775);
-  check_trust(shard);
+  make_directories(folder, is_private_ ? 0700 : 0775);
+  check_trust(folder);
 }
 
 std::optional<Entry> Store::load(const EntryId& id, bool mark_used) const {
@@ -109,9 +108,13 @@ std::uint64_t Store::save(const Entry& entry) const {
   return bytes.size();
 }
 
-std::vector<EntryId> Store::variants(const Digest& recipe) const {
+std::vector<EntryId> Store::variants(const Digest& recipe) const { return entries_from(recipe.hex()); }
+
+std::vector<EntryId> Store::family(std::uint64_t high) const { return entries_from(text("{:016x}", high)); }
+
+std::vector<EntryId> Store::entries_from(std::string_view prefix) const {
   std::vector<EntryId> ids;
-  for (const File& file : files_in(path_of({recipe, {}}).parent_path(), recipe.hex())) {
+  for (const File& file : files_in(root_ / kStoreLayout / prefix.substr(0, kShardDigits), prefix)) {
     if (!file.is_temporary) ids.push_back(file.id);
   }
   return ids;

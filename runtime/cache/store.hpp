@@ -5,6 +5,7 @@
 //   v1/<first two digits of the key>/<key>-<compiler>.kjit
 //   v1/lock
 //   v1/kjit-index
+//   v1/surveys/, v1/sources/    see shelf.hpp
 //
 // Folders and the lock file are never removed, so no cleaner can pull them from under a writer.
 
@@ -44,7 +45,9 @@ class Store {
   /// The same for one of its files, and the folders above that.
   void check_trust(const Path& path, const InputFile& file) const;
   /// Makes the folders that this entry and the lock need.
-  void prepare(const EntryId& id) const;
+  void prepare(const EntryId& id) const { prepare(path_of(id).parent_path()); }
+  /// The same for any folder of the store.
+  void prepare(const Path& folder) const;
 
   /// Empty if absent. Throws if damaged. With `mark_used`, the file's modification time records the use.
   std::optional<Entry> load(const EntryId& id, bool mark_used = false) const;
@@ -55,6 +58,9 @@ class Store {
 
   /// The entries of this recipe, from any compiler.
   std::vector<EntryId> variants(const Digest& recipe) const;
+
+  /// The entries whose keys start with this half.
+  std::vector<EntryId> family(std::uint64_t high) const;
 
   /// A file that kjit wrote, going by its name and place.
   struct File {
@@ -67,6 +73,7 @@ class Store {
  private:
   void check_trust(const Path& path, const struct stat& status) const;
   void check_trust(const Path& folder) const;
+  std::vector<EntryId> entries_from(std::string_view prefix) const;
   static std::vector<File> files_in(const Path& shard, std::string_view prefix);
 
   Path root_;

@@ -10,6 +10,7 @@
 
 #include "base/format.hpp"
 #include "cache/index.hpp"
+#include "cache/shelf.hpp"
 
 namespace kjit {
 namespace {
@@ -129,6 +130,7 @@ cache::Tally collect_garbage(const Store& store, std::uint64_t cap) {
 }
 
 cache::Tally remove_everything(const Store& store) {
+  for (const Shelf::Kind& kind : {kSurveyShelf, kSourceShelf}) Shelf(store, kind).trim(0);
   cache::Tally removed;
   if (is_unused(store)) return removed;
   const IndexWriter index = index_of(store);

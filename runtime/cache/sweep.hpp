@@ -23,7 +23,8 @@ void admit(const Store& store, const Description& saved, std::uint64_t bytes, st
 /// Removes abandoned temporaries, and the least recently used entries until the rest fit the cap.
 cache::Tally collect_garbage(const Store& store, std::uint64_t cap);
 
-/// Removes the entries and the abandoned temporaries. A fresh temporary is about to be renamed by its writer.
+/// Removes the entries, the shelves' files and the abandoned temporaries. A fresh temporary is about to be renamed by
+/// its writer.
 cache::Tally remove_everything(const Store& store);
 
 }  // namespace kjit

@@ -23,8 +23,8 @@ namespace kjit {
 namespace {
 
 constexpr CompilerVersion kOldest{12, 0};
+constexpr CompilerVersion kFirstWithPch{12, 8};
 constexpr CompilerVersion kFirstWithOwnCache{12, 9};
-constexpr CompilerVersion kFirstWithSeed{12, 9};
 
 // NOLINTBEGIN(readability-identifier-naming): the members carry NVRTC's names.
 struct Api {
@@ -183,7 +183,8 @@ class Program {
 
 }  // namespace
 
-Compiled run_nvrtc(const Path& library, const Recipe& recipe, bool with_ptx, Venue venue) {
+Compiled run_nvrtc(const Path& library, const Recipe& recipe, bool with_ptx, Venue venue,
+                   std::span<const std::string> more_options) {
   const Api api(library);
   Compiled result;
   api.check(api.nvrtcVersion(&result.compiler.major, &result.compiler.minor));
@@ -201,9 +202,11 @@ Compiled run_nvrtc(const Path& library, const Recipe& recipe, bool with_ptx, Ven
   }
   // NVRTC writes the working directory into a line table, and one key must give one cubin.
   if (venue == Venue::kWorker && chdir("/") != 0) fail_errno("enter", "/");
+  std::vector<std::string> options = options_for(recipe, result.compiler);
+  options.insert(options.end(), more_options.begin(), more_options.end());
   std::optional<FileBan> ban;
   if (venue == Venue::kWorker) ban.emplace();
-  const nvrtcResult status = program.compile(options_for(recipe, result.compiler));
+  const nvrtcResult status = program.compile(options);
   ban.reset();
   const PtxasReport report(program.log());
   if (status != NVRTC_SUCCESS) {
@@ -234,6 +237,16 @@ Compiled run_nvrtc(const Path& library, const Recipe& recipe, bool with_ptx, Ven
   if (with_ptx) result.ptx = program.ptx();
   result.warnings = report.rest();
   return result;
+}
+
+bool reserve_pch_heap(const Path& library, std::uint64_t bytes) {
+  const Api api(library);
+  CompilerVersion version;
+  api.check(api.nvrtcVersion(&version.major, &version.minor));
+  if (version < kFirstWithPch) return false;
+  load_builtins(library, version);
+  // The headers of earlier releases don't declare it.
+  return api.library.find<nvrtcResult(std::size_t)>("nvrtcSetPCHHeapSize")(bytes) == NVRTC_SUCCESS;
 }
 
 }  // namespace kjit

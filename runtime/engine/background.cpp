@@ -1,19 +1,16 @@
 #include "engine/background.hpp"
 
-#include <pthread.h>
-
 #include <algorithm>
 #include <atomic>
 #include <condition_variable>
-#include <csignal>
 #include <cstdlib>
 #include <list>
 #include <mutex>
-#include <system_error>
 #include <thread>
 #include <utility>
 
 #include "base/once.hpp"
+#include "base/thread.hpp"
 
 namespace kjit {
 namespace {
@@ -29,22 +26,6 @@ struct Lane {
   std::list<Task> waiting;
   std::size_t threads = 0;
 };
-
-/// The host's signals belong on the host's threads.
-bool start_thread(const std::function<void()>& body) {
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  bool started = true;
-  try {
-    std::thread(body).detach();
-  } catch (const std::system_error&) {
-    started = false;
-  }
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  return started;
-}
 
 /// Whether it ran to its end.
 bool run(const Task& task, bool may_wait) {
@@ -91,7 +72,11 @@ class Background {
  private:
   /// Adds a thread if the lane may have another, and says whether it has any. Needs the mutex.
   bool staff(Lane& lane, std::size_t most) {
-    if (lane.threads < most && start_thread([this, &lane] { serve(lane); })) ++lane.threads;
+    if (lane.threads >= most) return lane.threads > 0;
+    if (std::thread added = start_thread([this, &lane] { serve(lane); }); added.joinable()) {
+      added.detach();
+      ++lane.threads;
+    }
     return lane.threads > 0;
   }
 

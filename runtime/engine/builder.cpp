@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/printable.hpp"
+#include "cache/absent_headers.hpp"
 #include "cache/nearest.hpp"
 #include "compile/cubin.hpp"
 #include "compile/header_report.hpp"
@@ -13,6 +14,9 @@
 
 namespace kjit {
 namespace {
+
+/// A source was edited between working out a key and reading the texts.
+struct SourcesChanged {};
 
 /// For the middle of a sentence.
 std::string aside(const std::vector<std::string>& differences) {
@@ -45,13 +49,21 @@ struct Builder::Job {
   Recipe recipe{};
   Digest key{};
   std::optional<Error> read_fault{};
+  std::string doubt{};  ///< Why no build could be taken on trust.
   Stopwatch watch{};
 };
 
 std::string label(const Spec& spec, Target target) { return text("{} for {}", spec.text(target), target.name()); }
 
 Builder::Builder(const Config& config, const Log& log, Counters& counters, Driver& driver)
-    : config_(&config), log_(&log), counters_(&counters), driver_(&driver), toolkit_(config), cache_(config, log) {
+    : config_(&config),
+      log_(&log),
+      counters_(&counters),
+      driver_(&driver),
+      toolkit_(config),
+      cache_(config, log),
+      recipes_(config, cache_, log),
+      precompiler_(config.pch_max_size, log) {
   if (!config.remote_cache.empty()) remote_ = std::make_shared<RemoteCache>(config, log, counters);
 }
 
@@ -103,9 +115,11 @@ Build Builder::build(const Spec& spec, Target target, Request request) {
 Build Builder::build_with(const Tools& found, const Spec& spec, Target target, Request request) {
   Permit permit(*config_, *log_, cache_, {config_->jobs, request.jobs});
   RemoteBuild remote(remote_.get(), target);
-  while (true) {
+  for (bool is_stale = false;;) {
     Job job{&found, &spec, target, request, request.insists() || !config_->no_compile, label(spec, target), &remote};
-    job.recipe = timed(counters_->disk_nanoseconds, [&] { return make_recipe(spec, target, found.search); });
+    job.recipe = timed(counters_->disk_nanoseconds, [&] {
+      return is_stale ? recipes_.make_whole(spec, target, found.search) : recipes_.make(spec, target, found.search);
+    });
     job.key = key_of(job.recipe);
     if (std::optional<Build> hit = find_cached(job)) return std::move(*hit);
     if (!job.may_compile || !found.nvrtc) fail_uncached(job);
@@ -120,7 +134,12 @@ Build Builder::build_with(const Tools& found, const Spec& spec, Target target, R
       const bool is_leased = remote.try_lease(job.key);
       // The last holder of the lock or the lease may have finished since the first look.
       if (std::optional<Build> hit = find_cached(job)) return std::move(*hit);
-      if (is_leased) return compile_and_save(job, refusal, permit);
+      try {
+        if (is_leased) return compile_and_save(job, refusal, permit);
+      } catch (const SourcesChanged&) {
+        is_stale = true;
+        continue;
+      }
       permit.end_turn();  // The lock stays, so that one process of a host waits on the server for all.
     }
     job.recipe = {};  // The sources may be many megabytes, and the line long.
@@ -129,7 +148,13 @@ Build Builder::build_with(const Tools& found, const Spec& spec, Target target, R
 }
 
 std::optional<Build> Builder::find_cached(Job& job) {
-  std::optional<Entry> entry = timed(counters_->disk_nanoseconds, [&] { return find_entry(job); });
+  std::optional<Entry> entry = timed(counters_->disk_nanoseconds, [&] {
+    std::optional<Entry> found = find_entry(job, job.key);
+    // Release 0.1 filed it under the plain key. A heavy template's texts aren't at hand to work that out.
+    if (!found && job.recipe.family && !job.recipe.is_heavy) found = find_entry(job, plain_key_of(job.recipe));
+    if (!found && (!job.may_compile || !job.tools->nvrtc)) found = find_on_trust(job);
+    return found;
+  });
   if (!entry) {
     entry = fetch_entry(job);
     return entry ? std::optional(Build{std::move(*entry), true}) : std::nullopt;
@@ -161,13 +186,13 @@ std::optional<Entry> Builder::fetch_entry(const Job& job) {
 }
 
 /// Where there will be no compile, any compiler's entry will do.
-std::optional<Entry> Builder::find_entry(Job& job) {
+std::optional<Entry> Builder::find_entry(Job& job, const Digest& key) {
   const auto is_loadable = [&](const Entry& entry) { return can_load(*driver_, entry); };
   if (const std::optional<NvrtcFile>& nvrtc = job.tools->nvrtc) {
-    std::optional<Entry> own = cache_.find({job.key, nvrtc->identity}, &job.read_fault);
+    std::optional<Entry> own = cache_.find({key, nvrtc->identity}, &job.read_fault);
     if (job.may_compile || (own && is_loadable(*own))) return own;
   }
-  std::vector<Entry> variants = cache_.find_variants(job.key, &job.read_fault);
+  std::vector<Entry> variants = cache_.find_variants(key, &job.read_fault);
   if (variants.empty()) return std::nullopt;
 
   const auto loadable =
@@ -177,20 +202,32 @@ std::optional<Entry> Builder::find_entry(Job& job) {
   return job.read_fault ? std::nullopt : std::optional(std::move(variants.front()));
 }
 
+std::optional<Entry> Builder::find_on_trust(Job& job) {
+  const std::vector<Description> builds =
+      builds_of_family(cache_.layers(), family_of(*job.spec, job.target, recipes_.line_tables()));
+  if (builds.empty()) return std::nullopt;
+  SourceSet sources = recipes_.sources_of(*job.spec, job.tools->search);
+  const std::optional<Digest> key = choose_build(builds, sources, has_line_table(job.recipe), job.doubt);
+  if (!key) return std::nullopt;
+  (*log_)(LogLevel::kInfo, "taking the sources of {} that this host lacks on trust", job.what);
+  return find_entry(job, *key);
+}
+
 void Builder::fail_uncached(const Job& job) const {
   if (job.read_fault) fail(ErrorKind::kIo, "cannot tell whether {} is cached: {}", job.what, job.read_fault->what());
   // Any compiler's entry would have done, so none is named.
   const Description wanted = describe({job.key, {}}, {}, job.spec->text(job.target), job.recipe);
-  const std::string why = aside(differences_from_nearest(cache_.layers(), wanted));
+  const std::string why =
+      job.doubt.empty() ? aside(differences_from_nearest(cache_.layers(), wanted)) : text(" ({})", job.doubt);
   if (job.may_compile)
     fail(ErrorKind::kToolchain, "{} is not cached{}, and {}", job.what, why, job.tools->why_no_nvrtc);
   fail(ErrorKind::kNotCached, "{} is not cached{} and compiling is off; run: {}", job.what, why,
        prewarm_command(*job.spec, job.target));
 }
 
-Build Builder::compile_and_save(const Job& job, Refusal& refusal, Permit& permit) {
-  Compiled compiled = refusal.attempt(Refusal::Retry::kSparingly, job.request.insists(),
-                                      [&] { return run_compiler(*job.tools, job.recipe, job.what, false); });
+Build Builder::compile_and_save(Job& job, Refusal& refusal, Permit& permit) {
+  Compiled compiled =
+      refusal.attempt(Refusal::Retry::kSparingly, job.request.insists(), [&] { return run_compiler(job, false); });
   permit.end_turn();
 
   // On NFS a file just renamed into place may not be readable yet, so the caller gets the bytes in hand.
@@ -210,15 +247,27 @@ Build Builder::compile_and_save(const Job& job, Refusal& refusal, Permit& permit
 Compiled Builder::compile(const Spec& spec, Target target, bool with_ptx) {
   Turn turn({config_->jobs});
   turn.take();
-  const Tools& found = find_tools();
-  return run_compiler(found, make_recipe(spec, target, found.search), label(spec, target), with_ptx);
+  Job job{&find_tools(), &spec, target, {}, true, label(spec, target)};
+  job.recipe = recipes_.make_whole(spec, target, job.tools->search);
+  return run_compiler(job, with_ptx);
 }
 
-Compiled Builder::run_compiler(const Tools& found, const Recipe& recipe, const std::string& what, bool with_ptx) {
+const Recipe& Builder::whole_recipe(Job& job) const {
+  if (!job.recipe.is_outline) return job.recipe;
+  job.recipe = recipes_.make_whole(*job.spec, job.target, job.tools->search);
+  if (key_of(job.recipe) != job.key) throw SourcesChanged();
+  return job.recipe;
+}
+
+Compiled Builder::run_compiler(Job& job, bool with_ptx) {
+  const Tools& found = *job.tools;
+  const std::string& what = job.what;
   try {
     if (!found.nvrtc) throw Error(ErrorKind::kToolchain, found.why_no_nvrtc);
     Compiled compiled = timed(counters_->compile_nanoseconds, [&] {
-      return kjit::compile(config_->in_process ? WorkerProgram() : worker(), found.nvrtc->path, recipe, with_ptx);
+      return precompiler_.compile({config_->in_process ? WorkerProgram() : worker(), found.nvrtc->path,
+                                   found.nvrtc->identity, &job.recipe,
+                                   [&]() -> const Recipe& { return whole_recipe(job); }, with_ptx, what});
     });
     ++counters_->compiles;
     if (!compiled.warnings.empty()) (*log_)(LogLevel::kWarn, "{}:\n{}", what, compiled.warnings);
@@ -227,7 +276,7 @@ Compiled Builder::run_compiler(const Tools& found, const Recipe& recipe, const s
     ++counters_->failures;
     const bool is_rejected = error.kind() == ErrorKind::kCompile && found.nvrtc;
     const std::string headers =
-        is_rejected ? explain_headers(recipe, found.search, found.nvrtc->path, error.what()) : "";
+        is_rejected ? explain_headers(job.recipe, found.search, found.nvrtc->path, error.what()) : "";
     const std::string message = printable_lines(text("cannot compile {}: {}{}", what, error.what(), headers));
     if (dynamic_cast<const Verdict*>(&error) != nullptr) throw Verdict(error.kind(), message);
     throw Error(error.kind(), message);

@@ -9,11 +9,12 @@
 #include "base/once.hpp"
 #include "base/refusal.hpp"
 #include "cache/disk_cache.hpp"
-#include "compile/compiler.hpp"
+#include "compile/precompiler.hpp"
 #include "compile/toolkit.hpp"
 #include "driver/driver.hpp"
 #include "engine/counters.hpp"
 #include "engine/queue.hpp"
+#include "engine/recipes.hpp"
 
 namespace kjit {
 
@@ -69,6 +70,7 @@ class Builder {
   const Tools& tools();
   WorkerProgram worker();
   const DiskCache& cache() const { return cache_; }
+  const Recipes& recipes() const { return recipes_; }
   /// Null unless a server is named.
   RemoteCache* remote() const { return remote_.get(); }
 
@@ -78,11 +80,13 @@ class Builder {
   const Tools& find_tools();
   Build build_with(const Tools& found, const Spec& spec, Target target, Request request);
   std::optional<Build> find_cached(Job& job);
-  std::optional<Entry> find_entry(Job& job);
+  std::optional<Entry> find_entry(Job& job, const Digest& key);
+  std::optional<Entry> find_on_trust(Job& job);
   std::optional<Entry> fetch_entry(const Job& job);
   [[noreturn]] void fail_uncached(const Job& job) const;
-  Build compile_and_save(const Job& job, Refusal& refusal, Permit& permit);
-  Compiled run_compiler(const Tools& found, const Recipe& recipe, const std::string& what, bool with_ptx);
+  Build compile_and_save(Job& job, Refusal& refusal, Permit& permit);
+  const Recipe& whole_recipe(Job& job) const;
+  Compiled run_compiler(Job& job, bool with_ptx);
 
   const Config* config_;
   const Log* log_;
@@ -90,6 +94,8 @@ class Builder {
   Driver* driver_;
   Toolkit toolkit_;
   DiskCache cache_;
+  Recipes recipes_;
+  Precompiler precompiler_;
   std::shared_ptr<RemoteCache> remote_;
   Latest<Tools> tools_;
   std::atomic<int> tool_finder_{0};

@@ -132,7 +132,7 @@ std::string Runtime::ptx(const Spec& spec, std::optional<Target> target) {
 std::string Runtime::source(const Spec& spec, std::optional<Target> target) {
   return cancellably(engine_, [&](Engine& engine) {
     const auto [resolved, chosen] = compilable(engine, spec, target);
-    const Recipe recipe = make_recipe(resolved, chosen, engine.builder().tools().search);
+    const Recipe recipe = engine.builder().recipes().make(resolved, chosen, engine.builder().tools().search);
     std::string source = "// options: -arch=" + recipe.target;
     for (const std::string& option : recipe.options) source += " " + option;
     for (const std::string& entry : recipe.entries) source += "\n// entry: " + entry;

@@ -12,13 +12,7 @@ namespace kjit {
 namespace {
 
 constexpr std::string_view kKernelPrefix = "kjit/";
-constexpr std::uint64_t kMaxFileBytes = std::uint64_t{64} << 20U;
 constexpr std::size_t kMaxFiles = 20000;
-
-bool is_file(const Path& path) {
-  struct stat status{};
-  return stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode);
-}
 
 /// A file's name is written into an #include, and by NVRTC into a line table, and must not end either.
 std::string fit_for_source(std::string_view name) {
@@ -35,28 +29,50 @@ SourceSet::SourceSet(const Declaration& declaration, const SearchPath& search)
   read_definitions();
   read_pending();
   add_computed();
-  included_ = sources_.size();
+  survey_.included = survey_.sources.size();
   add_standard_headers();
   if (!computed_.empty()) add_named_in_comments();
 }
 
+SourceSet::SourceSet(const Declaration& declaration, const SearchPath& search, Survey remembered)
+    : declaration_(&declaration), search_(&search), survey_(std::move(remembered)), is_remembered_(true) {}
+
+/// Most remembered sets are never added to, and so never need this.
+void SourceSet::recall_names() {
+  if (!files_.empty()) return;
+  files_.resize(survey_.sources.size());
+  for (const Source& source : survey_.sources) {
+    names_.insert(source.name);
+    const std::string first_choice = source.name.substr(0, source.name.find_last_not_of('~') + 1);
+    name_by_identity_.emplace(source.is_kernel || source.path.empty() ? first_choice : source.path, source.name);
+  }
+}
+
+std::optional<Digest> SourceSet::find_digest(std::string_view name) {
+  const Found from = find_template();
+  const std::optional<Found> found = find({.name = std::string(name), .is_quoted = true}, &from);
+  if (!found || found->is_standard) return std::nullopt;
+  return found->path.empty() ? Digest::of(found->text) : view_.read(found->path).second;
+}
+
 bool SourceSet::contains(std::string_view name) const {
-  return std::ranges::count(files().first(included_), name, &Source::name) > 0;
+  return std::ranges::count(files().first(survey_.included), name, &Source::name) > 0;
 }
 
 void SourceSet::include(std::string_view name) {
+  recall_names();
   if (std::optional<Found> found = find({.name = std::string(name)}, nullptr)) add(std::move(*found));
   read_pending();
 }
 
-std::vector<Source> SourceSet::take() { return std::move(sources_); }
+std::vector<Source> SourceSet::take() { return std::move(survey_.sources); }
 
 SourceSet::Found SourceSet::find_template() const {
   const Path& file = declaration_->file;
   if (file.empty()) return {.name = declaration_->name + ".cuh", .path = {}, .text = declaration_->source};
-  if (file.is_absolute() && is_file(file)) return {.name = file.filename(), .path = file};
+  if (file.is_absolute() && view_.is_file(file)) return {.name = file.filename(), .path = file};
   for (const Path& dir : search_->kernel_dirs) {
-    if (is_file(dir / file)) return {.name = file.filename(), .path = dir / file};
+    if (view_.is_file(dir / file)) return {.name = file.filename(), .path = dir / file};
   }
   fail(ErrorKind::kIo, "{}: the template {} is not a file{}", declaration_->name, file,
        file.is_absolute() ? "" : " in the working directory or along KJIT_KERNEL_PATH");
@@ -67,7 +83,8 @@ std::optional<SourceSet::Found> SourceSet::find_kernel(const Path& name) const {
   if (!normal.starts_with(kKernelPrefix)) return std::nullopt;
   const std::string relative = normal.substr(kKernelPrefix.size());
   for (const Path& dir : search_->kernel_dirs) {
-    if (is_file(dir / relative)) return Found{.name = std::move(normal), .path = dir / relative, .is_kernel = true};
+    if (view_.is_file(dir / relative))
+      return Found{.name = std::move(normal), .path = dir / relative, .is_kernel = true};
   }
   const std::span<const EmbeddedFile> embedded = embedded_kernels();
   const auto file = std::ranges::find(embedded, relative, &EmbeddedFile::name);
@@ -90,7 +107,7 @@ bool SourceSet::is_toolkits(const Found& file) const {
 std::optional<SourceSet::Found> SourceSet::find(const Mention& mention, const Found* includer) const {
   const Path written = mention.name;
   const auto in = [&](const Path& dir, const Path& name, const Path& include_dir) -> std::optional<Found> {
-    if (!is_file(dir / written)) return std::nullopt;
+    if (!view_.is_file(dir / written)) return std::nullopt;
     return Found{.name = name.lexically_normal(), .path = dir / written, .include_dir = include_dir};
   };
   if (written.is_absolute()) return in({}, written.filename(), {});
@@ -126,10 +143,8 @@ std::optional<SourceSet::Found> SourceSet::find(const Mention& mention, const Fo
 
 /// Returns the file's name in the set.
 std::string SourceSet::add(Found found) {
-  const bool by_name = found.is_kernel || found.path.empty();
-  std::error_code error;
-  const std::string identity = by_name ? found.name : std::filesystem::canonical(found.path, error).string();
-  if (error) fail(ErrorKind::kIo, "cannot resolve {}: {}", found.path, error.message());
+  if (!found.path.empty()) found.real_path = view_.resolve(found.path);
+  const std::string identity = found.is_kernel || found.path.empty() ? found.name : found.real_path;
   if (const auto known = name_by_identity_.find(identity); known != name_by_identity_.end()) return known->second;
 
   if (files_.size() == kMaxFiles) {
@@ -138,26 +153,28 @@ std::string SourceSet::add(Found found) {
   found.name = fit_for_source(found.name);
   while (!names_.insert(found.name).second) found.name += '~';
   name_by_identity_.emplace(identity, found.name);
-  if (found.is_standard && included_ == 0) return postponed_.emplace_back(std::move(found)).name;
+  if (found.is_standard && survey_.included == 0) return postponed_.emplace_back(std::move(found)).name;
   return files_.emplace_back(std::move(found)).name;
 }
 
 void SourceSet::read_pending() {
-  while (sources_.size() < files_.size()) {
-    const Found& file = files_[sources_.size()];
-    std::string from_disk;
-    if (!file.path.empty()) {
-      const std::optional<InputFile> input = InputFile::open(file.path);
-      if (!input) fail(ErrorKind::kIo, "{} vanished while it was being read", file.path);
-      from_disk = input->read_all(kMaxFileBytes);
-    }
+  while (survey_.sources.size() < files_.size()) {
+    const Found& file = files_[survey_.sources.size()];
+    const auto [from_disk, disk_digest] = file.path.empty() ? std::pair<std::string, Digest>() : view_.read(file.path);
     const std::string_view text = without_bom(file.path.empty() ? file.text : from_disk);
     if (text.find('\0') != std::string_view::npos) {
       fail(ErrorKind::kInvalidArgument, "{}: {} holds a NUL byte; sources must be UTF-8 text", declaration_->name,
            file.name);
     }
-    sources_.push_back(
-        {file.name, file.is_alias ? std::string(text) : rewrite_includes(text, file), file.path, file.include_dir});
+    Source source{.name = file.name,
+                  .text = file.is_alias ? std::string(text) : rewrite_includes(text, file),
+                  .file_digest = file.path.empty() && !file.is_alias ? Digest::of(file.text) : disk_digest,
+                  .path = file.real_path,
+                  .is_kernel = file.is_kernel,
+                  .include_dir = file.include_dir};
+    source.digest = source.text == file.text && !file.is_alias ? source.file_digest : Digest::of(source.text);
+    survey_.bytes += source.text.size();
+    survey_.sources.push_back(std::move(source));
   }
 }
 
@@ -168,13 +185,13 @@ std::string SourceSet::rewrite_includes(std::string_view text, const Found& file
     implicit_used_ |= directives.implicit_used;
     implicit_declared_ |= directives.implicit_declared;
   }
-  std::ranges::move(directives.macros, std::back_inserter(macros_));
+  std::ranges::move(directives.macros, std::back_inserter(survey_.macros));
   std::string rewritten;
   std::size_t copied = 0;
   for (const Mention& mention : directives.headers) {
     std::optional<Found> found = find(mention, &file);
     if (!found) continue;
-    includes_standard_header_ = includes_standard_header_ || (is_users && found->is_standard);
+    survey_.includes_standard_header = survey_.includes_standard_header || (is_users && found->is_standard);
     rewritten += text.substr(copied, mention.start - copied);
     // A name that was continued over lines leaves as many, or every later message would name the wrong line.
     for (const char c : text.substr(mention.start, mention.end - mention.start)) rewritten += c == '\n' ? "\\\n" : "";
@@ -229,7 +246,7 @@ void SourceSet::add_standard_headers() {
   for (std::size_t index = 0; index < kImplicitHeaders.size(); ++index) {
     if (!implicit_used_[index] || implicit_declared_[index]) continue;
     include(kImplicitHeaders.at(index));
-    preamble_ += text("#include <{}>\n", kImplicitHeaders.at(index));
+    survey_.preamble += text("#include <{}>\n", kImplicitHeaders.at(index));
   }
   read_pending();
 }
@@ -237,8 +254,8 @@ void SourceSet::add_standard_headers() {
 /// A macro that is made of others can reach only what is named somewhere, so then a comment counts too. CUB builds by
 /// this: Thrust computes its includes, and only the examples in their comments lead to those headers.
 void SourceSet::add_named_in_comments() {
-  for (std::size_t index = 0; index < sources_.size(); ++index) {
-    const Directives directives = read_directives(sources_[index].text, Scan::kEverything);
+  for (std::size_t index = 0; index < survey_.sources.size(); ++index) {
+    const Directives directives = read_directives(survey_.sources[index].text, Scan::kEverything);
     for (const Mention& mention : directives.headers) {
       if (!mention.is_quoted && names_.contains(mention.name)) continue;
       if (auto found = find(mention, &files_[index]); found && !found->is_standard) add(*std::move(found));

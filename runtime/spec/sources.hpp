@@ -20,6 +20,7 @@
 #include "base/files.hpp"
 #include "kjit/template.hpp"
 #include "spec/directives.hpp"
+#include "spec/file_view.hpp"
 
 namespace kjit {
 
@@ -28,10 +29,26 @@ inline constexpr std::string_view kUnitName = "kjit-unit.cu";
 
 struct Source {
   std::string name;
-  std::string text;
+  std::string text;  ///< With its includes rewritten. A remembered survey has none for a file on disk.
+  Digest digest{};   ///< Of that text.
   // These tell where it came from, and are no part of the key.
-  Path path{};         ///< Empty for text held in memory.
-  Path include_dir{};  ///< The folder of the search path that led to it, if any did.
+  Digest file_digest{};    ///< Of the file as it is. Zero for a name that only leads to another source.
+  std::string path{};      ///< With no link in it. Empty for text held in memory.
+  bool is_kernel = false;  ///< One of kjit's own, embedded or overridden.
+  Path include_dir{};      ///< The folder of the search path that led to it, if any did. It is not remembered.
+};
+
+/// What following a template's includes found.
+struct Survey {
+  std::vector<Source> sources;
+  std::uint64_t bytes = 0;   ///< Of their texts.
+  std::size_t included = 0;  ///< The sources after these came from standard headers, comments, or `include`.
+  std::vector<std::string> macros;
+  std::string preamble;
+  bool includes_standard_header = false;
+
+  /// Whether its headers are worth remembering and precompiling. cuda_fp16.h and cuda_bf16.h together are not.
+  bool is_heavy() const { return bytes >= std::uint64_t{1} << 20U; }
 };
 
 struct SearchPath {
@@ -43,6 +60,16 @@ class SourceSet {
  public:
   /// Reads the template and all that it includes. Both arguments must outlive the set.
   SourceSet(const Declaration& declaration, const SearchPath& search);
+  /// Reads nothing, but takes up what such a set found earlier.
+  SourceSet(const Declaration& declaration, const SearchPath& search, Survey remembered);
+
+  const Survey& survey() const { return survey_; }
+  bool is_remembered() const { return is_remembered_; }
+  /// On which the survey rests.
+  std::optional<Evidence> evidence() const { return view_.evidence(); }
+
+  /// The digest of the file that this host has under a source's name, whether or not an include leads to it.
+  std::optional<Digest> find_digest(std::string_view name);
 
   /// Adds what `#include <name>` finds, if it isn't there yet.
   void include(std::string_view name);
@@ -51,16 +78,16 @@ class SourceSet {
   bool contains(std::string_view name) const;
 
   /// Whether the template's own files include a standard header, and so know int64_t as `long long`.
-  bool includes_standard_header() const { return includes_standard_header_; }
+  bool includes_standard_header() const { return survey_.includes_standard_header; }
 
   /// The lines that must come before the template, for what nvcc would have declared unasked.
-  const std::string& preamble() const { return preamble_; }
+  const std::string& preamble() const { return survey_.preamble; }
 
   /// What the files define, in any branch.
-  const std::vector<std::string>& macros() const { return macros_; }
+  const std::vector<std::string>& macros() const { return survey_.macros; }
 
   /// The template comes first.
-  std::span<const Source> files() const { return sources_; }
+  std::span<const Source> files() const { return survey_.sources; }
   std::vector<Source> take();
 
  private:
@@ -73,6 +100,7 @@ class SourceSet {
     Path include_dir{};
     bool is_standard = false;  ///< Stands for a header of the standard library.
     bool is_alias = false;     ///< Only includes another file of the set.
+    std::string real_path{};
   };
 
   Found find_template() const;
@@ -81,6 +109,7 @@ class SourceSet {
   std::optional<Found> find(const Mention& mention, const Found* includer) const;
   bool is_toolkits(const Found& file) const;
   std::string add(Found found);
+  void recall_names();
   void read_pending();
   std::string rewrite_includes(std::string_view text, const Found& file);
   void read_definitions();
@@ -92,18 +121,16 @@ class SourceSet {
   const SearchPath* search_;
   std::deque<Found> files_;
   std::vector<Found> postponed_;  ///< Standard headers, which join `files_` once the template's own are all there.
-  std::vector<Source> sources_;   ///< Those of `files_` that have been read.
+  Survey survey_;                 ///< Its sources are those of `files_` that have been read.
+  bool is_remembered_ = false;
+  mutable FileView view_;
   std::map<std::string, std::string> name_by_identity_;
   std::set<std::string, std::less<>> names_{std::string(kUnitName)};
-  std::vector<std::string> macros_;
   std::vector<std::pair<ComputedInclude, const Found*>> computed_;  ///< Each with the file that it is in.
   std::vector<HeaderMacro> header_macros_;
   std::deque<std::string> alias_texts_;
-  bool includes_standard_header_ = false;
   ImplicitHeaders implicit_used_;
   ImplicitHeaders implicit_declared_;
-  std::string preamble_;
-  std::size_t included_ = 0;  ///< The files after these came from standard headers, comments, or `include`.
 };
 
 }  // namespace kjit

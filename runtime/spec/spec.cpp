@@ -23,7 +23,7 @@ std::string assignment(const Spec& spec, std::size_t index) {
 
 /// The options with which NVRTC keeps a file of its own. It is allowed to open none, since that file isn't in the key.
 bool needs_file(std::string_view option) {
-  constexpr std::array<std::string_view, 5> kNames{"pch", "create-pch", "use-pch", "fdevice-time-trace", "time"};
+  constexpr std::array<std::string_view, 5> kNames{"create-pch", "use-pch", "pch-dir", "fdevice-time-trace", "time"};
   option = trim(option);
   const std::size_t dashes = option.starts_with("--") ? 2 : 1;
   return option.starts_with('-') && std::ranges::count(kNames, option.substr(0, option.find('=')).substr(dashes)) > 0;

@@ -166,7 +166,7 @@ TEST_CASE_METHOD(Fixture, "a cubin that can't launch is a no, and is not cached"
 
 TEST_CASE_METHOD(Fixture, "an option that needs a file is refused by name") {
   Declaration plain = plain_declaration("__global__ void kernel() {}");
-  plain.options = {GENERATE("-pch", "--create-pch=a.pch", "-use-pch=a.pch", "--fdevice-time-trace=a")};
+  plain.options = {GENERATE("--pch-dir=a", "--create-pch=a.pch", "-use-pch=a.pch", "--fdevice-time-trace=a")};
   Runtime runtime(config);
   CHECK_THAT(answer(runtime.can_use(runtime.add(plain)(), kSm90)), mentions("option " + plain.options[0]));
 }
