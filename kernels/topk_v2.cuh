@@ -1,6 +1,6 @@
 #pragma once
 
-// Top-k with k given at the call, and its plan.
+// Top-k with k given at the call, in all its forms, and its plan.
 
 #include <kjit/topk/kernel.cuh>
 #include <kjit/topk/plan.cuh>

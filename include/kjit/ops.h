@@ -219,6 +219,34 @@ KJIT_C_API kjit_status kjit_topk_v2(kjit_runtime* runtime, const kjit_topk_args*
 KJIT_C_API kjit_status kjit_plan_topk_v2(kjit_runtime* runtime, const kjit_tensor* seq_lens, const kjit_tensor* plan,
                                          int64_t static_threshold, kjit_stream stream);
 
+typedef struct kjit_topk_select_args {
+  size_t struct_size;
+  /* fp32 or bf16 [rows, width]. It is only read. */
+  const kjit_tensor* scores;
+  /* Each window's length. */
+  const kjit_tensor* seq_lens;
+  /* int32 [rows, k]. Places past the window's length get -1. */
+  const kjit_tensor* out_indices;
+  /* Each window's first column, from which its positions count. May be null. */
+  const kjit_tensor* row_starts;
+  /* Position p becomes p + out_offsets[row]. May be null. */
+  const kjit_tensor* out_offsets;
+  /* Position p becomes table[p / page_size] * page_size + p % page_size. May be null. */
+  const kjit_tensor* page_tables;
+  /* Each row's table, if not that of its own number. May be null. */
+  const kjit_tensor* row_to_table;
+  /* int32 [rows, k], for the same picks as positions. May be null. */
+  const kjit_tensor* out_raw_indices;
+  int64_t page_size;
+  /* Ascending positions, rather than any order. */
+  int64_t sorted;
+  /* With PDL, the next kernel starts only as this one ends. */
+  int64_t trigger_at_exit;
+} kjit_topk_select_args;
+
+/* Selects exactly the k greatest in a window of each row, for any k up to 4096. */
+KJIT_C_API kjit_status kjit_topk_select(kjit_runtime* runtime, const kjit_topk_select_args* args, kjit_stream stream);
+
 /* Whether this k suits topk_v1 (version 1) or topk_v2. Answers as kjit_can_use does. */
 KJIT_C_API kjit_status kjit_can_use_topk(kjit_runtime* runtime, int64_t topk, int64_t version, int32_t arch);
 

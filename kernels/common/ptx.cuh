@@ -119,6 +119,12 @@ __device__ inline void shared_store(u32 address, u32 value) {
   asm volatile("st.shared.u32 [%0], %1;" ::"r"(address), "r"(value) : "memory");
 }
 
+/// Starts a copy from global memory that takes no register. The thread sees it after `await_async_copies`.
+__device__ inline void copy_word_async(u32 shared, const void* global) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(shared), "l"(global) : "memory");
+}
+__device__ inline void await_async_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+
 /// The block's dynamic shared memory. Every lane of the warp must call it. The shuffle hides where the address came
 /// from, or ptxas would work it out again at each use, from a special register that is slow to read.
 template <class T>
@@ -176,7 +182,61 @@ __device__ inline u64 cluster_poll(const u64* shared) {
   asm volatile("ld.relaxed.cluster.shared.u64 %0, [%1];" : "=l"(value) : "r"(shared_address(shared)) : "memory");
   return value;
 }
+
+/// A mailbox is a word of shared memory that counts the bytes which the cluster's blocks have sent to its block. It is
+/// used in rounds. In each, one thread says how many bytes to expect, before or after they come, and any may await
+/// them. A cluster barrier must separate opening it from the first send.
+__device__ inline void open_mailbox(u64& mailbox) {
+  asm volatile("mbarrier.init.shared.b64 [%0], 1; fence.mbarrier_init.release.cluster;" ::"r"(shared_address(&mailbox))
+               : "memory");
+}
+
+__device__ inline void expect_mail(u64& mailbox, u32 bytes) {
+  asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(shared_address(&mailbox)), "r"(bytes)
+               : "memory");
+}
+
+/// Rounds count from 0.
+__device__ inline void await_mail(u64& mailbox, u32 round) {
+  u32 is_complete = 0;
+  while (is_complete == 0) {
+    asm volatile("{ .reg .pred done; mbarrier.try_wait.parity.shared.b64 done, [%1], %2; selp.u32 %0, 1, 0, done; }"
+                 : "=r"(is_complete)
+                 : "r"(shared_address(&mailbox)), "r"(round % 2)
+                 : "memory");
+  }
+}
+
+/// Stores 8 or 16 bytes in block `rank`, which must await them. The place and the mailbox are given as this block's
+/// own.
+template <int kSize>
+__device__ inline void send_mail(u32 rank, void* place, const Bytes<kSize>& value, u64& mailbox) {
+  const auto there = [rank](const void* own) {
+    u32 address;
+    asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(address) : "r"(shared_address(own)), "r"(rank));
+    return address;
+  };
+  const auto& w = value.words;
+  if constexpr (kSize == 16) {
+    asm volatile("st.async.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [%0], {%1, %2, %3, %4}, [%5];" ::"r"(
+                     there(place)),
+                 "r"(w[0]), "r"(w[1]), "r"(w[2]), "r"(w[3]), "r"(there(&mailbox))
+                 : "memory");
+  } else {
+    asm volatile(
+        "st.async.shared::cluster.mbarrier::complete_tx::bytes.v2.b32 [%0], {%1, %2}, [%3];" ::"r"(there(place)),
+        "r"(w[0]), "r"(w[1]), "r"(there(&mailbox))
+        : "memory");
+  }
+}
 #else
+// A cluster of one sends no mail.
+__device__ inline void open_mailbox(u64&) {}
+__device__ inline void expect_mail(u64&, u32) {}
+__device__ inline void await_mail(u64&, u32) {}
+template <int kSize>
+__device__ inline void send_mail(u32, void*, const Bytes<kSize>&, u64&) {}
+
 __device__ inline void cluster_post(u64* shared, u64 value) { *shared = value; }
 __device__ inline u64 cluster_poll(const u64* shared) { return *shared; }
 __device__ inline u32 cluster_rank() { return 0; }
@@ -248,6 +308,18 @@ __device__ inline u32 pack_bf16(float low, float high) {
   u32 pair;
   asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
   return pair;
+}
+
+/// All ones in each half where `pair` is at least `bars`.
+__device__ inline u32 bf16_pair_at_least(u32 pair, u32 bars) {
+#if __CUDA_ARCH__ >= 900
+  u32 halves;
+  asm("set.ge.u32.bf16x2 %0, %1, %2;" : "=r"(halves) : "r"(pair), "r"(bars));
+  return halves;
+#else
+  return (__uint_as_float(pair << 16) >= __uint_as_float(bars << 16) ? 0xFFFFU : 0) |
+         (__uint_as_float(pair & 0xFFFF0000) >= __uint_as_float(bars & 0xFFFF0000) ? 0xFFFF0000U : 0);
+#endif
 }
 
 // NVRTC 12.0 has these only for sm_90.

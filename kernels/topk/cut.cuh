@@ -2,7 +2,7 @@
 
 // From a histogram in each block of the team to the bin that holds the k-th element.
 
-#include <kjit/topk/binning.cuh>
+#include <kjit/topk/take.cuh>
 
 namespace kjit::kernels {
 
@@ -42,52 +42,83 @@ __device__ inline void publish_cut(Bytes<16> counts, u32 first_bin, u32 before, 
 #pragma unroll
   for (u32 index = 0; index < kBinsPerThread; ++index) {
     bin = {bin.before + bin.count, counts.words[index]};
-    if (bin.holds(k)) shared.cut = {first_bin + index, bin.before, bin.count};
+    if (bin.holds(k)) shared.cut = {first_bin + index, bin.before, bin.count, 0};
   }
 }
 
-/// Sums the blocks' totals for each warp's bins, and then just the bins of the warp that has the k-th. Warp i fetches
-/// block i's part, so each step is one read between blocks deep.
-__device__ inline void find_team_cut(const Bytes<16>& own_counts, u32 k, const Team& team, SelectShared& shared) {
-  // The others read a copy, since this block may clear its bins before they are done.
-  if (threadIdx.x < kMaxBinThreads) reinterpret_cast<Bytes<16>*>(shared.shown_bins)[threadIdx.x] = own_counts;
-  auto& sums = reinterpret_cast<Bytes<16>*>(shared.team_bins)[lane_id()];
-  if (warp_id() == 0) {
-    shared.team_totals[lane_id()] = 0;
-    sums = {};
-  }
-  team.sync();
-
-  const bool fetches = warp_id() < team.size;
-  const SelectShared& other = *cluster_map(&shared, fetches ? warp_id() : 0);
-  if (fetches && lane_id() < warp_count()) atomicAdd(&shared.team_totals[lane_id()], other.warp_totals[lane_id()]);
-  __syncthreads();
-
-  const u32 total = shared.team_totals[lane_id()];
-  const u32 before = warp_running_sum(total) - total;
-  const u32 warp = log2_of(__ballot_sync(kAllLanes, Span{before, total}.holds(k)));
-  const u32 thread = warp * kWarpSize + lane_id();
-  if (fetches) {
-    const Bytes<16> counts = reinterpret_cast<const Bytes<16>*>(other.shown_bins)[thread];
+/// Turns the block's bins into running totals, of which `before` are ahead of this thread's. It notes what is ahead of
+/// each group too.
+__device__ inline void accumulate_bins(Bytes<16> counts, u32 before, SelectShared& shared) {
+  if (threadIdx.x >= kMaxBinThreads) return;
+  const u32 group_bits = log2_of(bin_threads() / kWarpSize);
+  if ((threadIdx.x & ((1U << group_bits) - 1)) == 0) shared.group_starts[threadIdx.x >> group_bits] = before;
 #pragma unroll
-    for (u32 index = 0; index < kBinsPerThread; ++index) atomicAdd(&sums.words[index], counts.words[index]);
-  }
-  __syncthreads();
-  if (warp_id() == 0) publish_cut(sums, thread * kBinsPerThread, __shfl_sync(kAllLanes, before, warp), k, shared);
+  for (u32& count : counts.words) before = count += before;
+  own_bins(shared) = counts;
 }
 
-/// Begins and ends with a barrier. Each warp sums its bins, and only those that hold the k-th get a closer look.
-__device__ __forceinline__ Cut find_cut(u32 k, const Team& team, SelectShared& shared) {
+/// The team's sum of the lane's words.
+template <u32 kWords, u32 kSize = kWords / kWarpSize * kWordBytes>
+__device__ __forceinline__ Bytes<kSize> sum_rows(const u32 (&rows)[kMaxTopkCluster][kWords]) {
+  Bytes<kSize> sum{};
+#pragma unroll
+  for (const auto& row : rows) {
+    const Bytes<kSize> terms = reinterpret_cast<const Bytes<kSize>*>(row)[lane_id()];
+#pragma unroll
+    for (u32 index = 0; index < kSize / kWordBytes; ++index) sum.words[index] += terms.words[index];
+  }
+  return sum;
+}
+
+/// For the first kMinTopkBlock threads. A sum over the team finds the group that has the k-th, and a second finds the
+/// bin. The terms of that sum also tell where each block's winners and ties go.
+__device__ __forceinline__ void find_team_cut(u32 k, u32 round, const Team& team, SelectShared& shared) {
+  Inbox& inbox = shared.inbox;
+  team.broadcast(reinterpret_cast<Bytes<16>*>(shared.group_starts), inbox.group_starts, shared.mailboxes[kGroupsMail]);
+  await_mail(shared.mailboxes[kGroupsMail], round);
+  const u32 group = log2_of(__ballot_sync(kAllLanes, sum_rows(inbox.group_starts).words[0] < k));
+  const u32 first_bin = group * (bin_count() / kWarpSize);
+
+  // A small block's groups are shorter than what is sent, but the k-th comes before the excess.
+  team.broadcast(reinterpret_cast<Bytes<16>*>(shared.bins) + first_bin / kBinsPerThread, inbox.bin_ends,
+                 shared.mailboxes[kBinsMail]);
+  if (warp_id() != 0) return;
+  await_mail(shared.mailboxes[kBinsMail], round);
+  const Bytes<8> ends = sum_rows(inbox.bin_ends);
+  const u32 bin = __reduce_min_sync(kAllLanes, ends.words[1] < k ? ~0U : 2 * lane_id() + (ends.words[0] < k ? 1 : 0));
+
+  const u32 member = lane_id() % kMaxTopkCluster;
+  const u32 above = bin > 0 ? inbox.bin_ends[member][bin - 1] : inbox.group_starts[member][group];
+  const u32 count = inbox.bin_ends[member][bin] - above;
+  const auto sum_below = [](u32 members, u32 term) {
+    return __reduce_add_sync(kAllLanes, lane_id() < members ? term : 0);
+  };
+  const Cut cut{first_bin + bin, sum_below(team.size, above), sum_below(team.size, count),
+                sum_below(team.rank, above * kOneWinner + count)};
+  if (lane_id() != 0) return;
+  shared.cut = cut;
+  shared.taken = cut.earlier;
+}
+
+/// Begins and ends with a barrier. Each warp sums its bins, and in a lone block only those that hold the k-th get a
+/// closer look. `round` counts the team's earlier cuts.
+__device__ __forceinline__ Cut find_cut(u32 k, u32 round, const Team& team, SelectShared& shared) {
   __syncthreads();
   const Bytes<16> counts = threadIdx.x < kMaxBinThreads ? own_bins(shared) : Bytes<16>{};
-  const u32 total = __reduce_add_sync(kAllLanes, sum_of(counts));
-  if (lane_id() == 0) shared.warp_totals[warp_id()] = total;
-  if (team.is_solo()) {
+  const auto before_warp = [&](u32 total) {
+    if (lane_id() == kWarpSize - 1) shared.warp_totals[warp_id()] = total;
     __syncthreads();
-    const u32 before = __reduce_add_sync(kAllLanes, lane_id() < warp_id() ? shared.warp_totals[lane_id()] : 0U);
+    return __reduce_add_sync(kAllLanes, lane_id() < warp_id() ? shared.warp_totals[lane_id()] : 0U);
+  };
+  if (team.is_solo()) {
+    const u32 total = __reduce_add_sync(kAllLanes, sum_of(counts));
+    const u32 before = before_warp(total);
     if (Span{before, total}.holds(k)) publish_cut(counts, threadIdx.x * kBinsPerThread, before, k, shared);
   } else {
-    find_team_cut(counts, k, team, shared);
+    const u32 running = warp_running_sum(sum_of(counts));
+    accumulate_bins(counts, before_warp(running) + running - sum_of(counts), shared);
+    __syncthreads();
+    if (threadIdx.x < kMinTopkBlock) find_team_cut(k, round, team, shared);
   }
   __syncthreads();
   return shared.cut;

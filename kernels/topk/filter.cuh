@@ -20,6 +20,16 @@ class Bar {
         next_score_(score_ == score_ ? score_of(static_cast<u32>(rank >> 32) + 1) : score_),
         position_(~static_cast<u32>(rank)) {}
 
+  /// The same bar for bf16 scores, in values of that type.
+  __device__ void round_up_to_bf16() {
+    const auto round_up = [](float score) {
+      const u32 bits = __float_as_uint(score == score ? score : __uint_as_float(0x7FFF0000));
+      return __uint_as_float((score > 0.0F ? bits + 0xFFFF : bits) & 0xFFFF0000);
+    };
+    score_ = round_up(score_);
+    next_score_ = round_up(next_score_);
+  }
+
   /// The least score that passes, in the tile that starts at this position.
   __device__ float at(u32 position) const { return position <= position_ ? score_ : next_score_; }
 
@@ -31,15 +41,14 @@ class Bar {
 
 /// One sample is taken from every 2^this scores: some 500 in all, and more if the team's buffers could overflow with
 /// fewer. A sample costs a DRAM access of its own, and a coarser bar lets more survive.
-__device__ inline u32 sample_shift(u32 length, u32 k, const Team& team, u32 capacity) {
+template <class Score>
+__device__ u32 sample_shift(const TopkParams& p, u32 length, const Team& team) {
   constexpr u32 kSampleBits = 9;
-  // Ties at the bar survive from the row's start, so one block's buffer must be able to hold them all.
-  constexpr u32 kCoarsest = 8;
-  constexpr u32 kSmallK = 768;
   const u32 length_bits = log2_of(length - 1) + 1;
-  const bool is_tight = k > kSmallK && capacity * team.size <= kMaxCandidates;
-  const u32 for_survivors = is_tight ? kCoarsest - 1 : kCoarsest;
-  const u32 for_samples = length_bits - min(length_bits, log2_of(capacity));
+  // A team spreads the ties at the bar over its buffers, if each can hold a whole chunk.
+  const u32 for_ties = kMaxSampleShift + (kPerWord<Score> == 1 ? log2_of(team.size) / 2 : 0);
+  const u32 for_survivors = min(p.sample_shift + log2_of(team.size), for_ties);
+  const u32 for_samples = length_bits - min(length_bits, log2_of(p.candidates));
   return max(min(length_bits - kSampleBits, for_survivors), for_samples);
 }
 
@@ -52,7 +61,8 @@ __device__ inline u32 bar_place(u32 shift, u32 k) {
 
 /// Fills the buffer with the samples, and returns their number. The offsets are scrambled, so that no period in the
 /// scores can hide from them. Neighbours are often alike, and would add little.
-__device__ inline u32 take_samples(const float* scores, u32 length, u32 shift, const Candidates& candidates) {
+template <class Score>
+__device__ u32 take_samples(const Score* scores, u32 length, u32 shift, const Candidates& candidates) {
   // From here on the samples' lines are few enough to wait in L2 for the pass that reads them again.
   constexpr u32 kSparseShift = 7;
   const u32 count = length >> shift;
@@ -64,14 +74,15 @@ __device__ inline u32 take_samples(const float* scores, u32 length, u32 shift, c
       const u32 index = first + each * blockDim.x;
       const u32 position = index << shift | index * index * 0x9E3779B9U >> (32 - shift);
       if (index >= count) continue;
-      bits[each] =
-          shift >= kSparseShift ? load_with_line(scores + position) : load_global<4>(scores + position).words[0];
+      bits[each] = kPerWord<Score> == 1 && shift >= kSparseShift
+                       ? load_with_line(scores + position)
+                       : load_global<sizeof(Score)>(scores + position).words[0];
       candidates.positions[index] = position;
     }
 #pragma unroll
     for (u32 each = 0; each < kQuad; ++each) {
       const u32 index = first + each * blockDim.x;
-      if (index < count) candidates.scores[index] = bits[each];
+      if (index < count) candidates.scores[index] = __float_as_uint(score_in<Score>(bits[each], false));
     }
   }
   return count;
@@ -81,21 +92,24 @@ __device__ inline u32 take_samples(const float* scores, u32 length, u32 shift, c
 ///
 /// The order in which threads run has no effect on it. So each block of a team finds the same bar on its own, which is
 /// faster than sharing the samples out.
-__device__ __forceinline__ Bar find_bar(const Buffer& samples, Interval interval, u32 place, SelectShared& shared) {
+template <class Score>
+__device__ __forceinline__ Bar find_bar(const Buffer<Score>& samples, Interval interval, u32 place,
+                                        SelectShared& shared) {
   constexpr u32 kFewSamples = 8;
   const ScoreBinning binning(interval);
-  const Cut cut = count_and_cut(samples, binning, place, Team::solo(), shared);
+  const Cut cut = count_and_cut(samples, binning, place, 0, Team::solo(), shared);
   return Bar(cut.count <= kFewSamples ? binning.floor_of(cut.bin)
                                       : split_crowd(samples.elements(), binning, place, kFewSamples, Team::solo()));
 }
 
-__device__ __forceinline__ void keep_survivors(RowShare<true>& row, const Bar& bar, const Candidates& candidates,
-                                               u32& survivors) {
+template <class Score>
+__device__ __forceinline__ void keep_survivors(StreamShare<Score>& row, u32 length, u32 ahead, Bar bar,
+                                               const Candidates& candidates, u32& survivors) {
   const u32 first_score = shared_address(candidates.scores);
   const u32 to_position = shared_address(candidates.positions) - first_score;
-  row.stream([&](const Tile& tile) {
-    const float least = bar.at(tile.warp_start);
-    u32 passed = mask_of<Tile::kSize>([&](u32 element) { return tile.scores[element] >= least ? 1.0F : 0.0F; });
+  if constexpr (kPerWord<Score> == 2) bar.round_up_to_bf16();
+  row.stream(length, ahead, [&](const StreamTile<Score>& tile) {
+    u32 passed = tile.reaching(bar.at(max(tile.warp_start, 0)));
     // Few lanes have a survivor, and few of those a second. An atomic each is then faster than a scan over the warp.
     if (passed == 0) return;
     const u32 first = atomicAdd(&survivors, __popc(passed));
@@ -104,7 +118,7 @@ __device__ __forceinline__ void keep_survivors(RowShare<true>& row, const Bar& b
 #pragma unroll 1
     for (; passed != 0; place += kWordBytes) {
       const u32 element = pop_bit(passed);
-      shared_store(place, __float_as_uint(pick(tile.scores, element)));
+      shared_store(place, __float_as_uint(tile.pick_score(element)));
       shared_store(place + to_position, tile.position(element));
     }
   });
@@ -112,20 +126,19 @@ __device__ __forceinline__ void keep_survivors(RowShare<true>& row, const Bar& b
 
 struct Filtered {
   bool has_top_k;     ///< Whether the row's top k are sure to be among the survivors.
+  u32 survivors;      ///< In this block.
   Interval interval;  ///< Where the k-th is likely to lie.
 };
 
 /// Leaves each block's survivors in its buffer. It begins and ends with a cleared selection.
-__device__ __forceinline__ Filtered filter_row(const float* scores, u32 length, u32 k, const Team& team,
-                                               const Candidates& candidates, SelectShared& shared) {
+template <class Score>
+__device__ __forceinline__ Filtered filter_row(const TopkParams& p, const Score* scores, u32 length, u32 k,
+                                               const Team& team, const Candidates& candidates, SelectShared& shared) {
   // The k-th score can lie above the best sample, but hardly ever this many times as far from the bar.
   constexpr float kStretch = 4;
-  const u32 shift = sample_shift(length, k, team, candidates.capacity);
-  const Buffer samples(candidates, take_samples(scores, length, shift, candidates));
-  // A line for each thread keeps DRAM busy while the bar is being found: the block's first chunk, and if alone its
-  // second.
-  const u32 first = team.rank * blockDim.x * Tile::kSize + threadIdx.x * kLineScores;
-  if (first < length && (team.is_solo() || threadIdx.x < blockDim.x / 2)) prefetch_l2(scores + first);
+  const u32 shift = sample_shift<Score>(p, length, team);
+  const Buffer<Score> samples(candidates, take_samples(scores, length, shift, candidates));
+  StreamShare<Score>(scores, team).prefetch(0, length);  // This keeps DRAM busy while the bar is being found.
   if (threadIdx.x == 0) shared.survivors = 0;
   __syncthreads();
 
@@ -136,14 +149,14 @@ __device__ __forceinline__ Filtered filter_row(const float* scores, u32 length, 
   const Interval above_bar = Interval{bar.at(0), sampled.least + sampled.span - bar.at(0)}.stretched(kStretch);
   __syncthreads();
   clear_selection(shared);
-  RowShare<true> row(scores, team.rank);
-  row.open(length, team);
-  keep_survivors(row, bar, candidates, shared.survivors);
-  team.sync();
+  StreamShare<Score> row(scores, team);
+  keep_survivors(row, length, p.tiles_ahead, bar, candidates, shared.survivors);
+  __syncthreads();
 
-  if (team.is_solo()) return {shared.survivors >= k && shared.survivors <= candidates.capacity, above_bar};
-  const u32 count = team.share(shared.survivors, shared.team_counts);
-  return {__reduce_add_sync(kAllLanes, count) >= k && warp_max(count) <= candidates.capacity, above_bar};
+  const u32 own = shared.survivors;
+  if (team.is_solo()) return {own >= k && own <= candidates.capacity, own, above_bar};
+  const u32 count = gather_survivors(own, team, shared);
+  return {__reduce_add_sync(kAllLanes, count) >= k && warp_max(count) <= candidates.capacity, own, above_bar};
 }
 
 }  // namespace kjit::kernels

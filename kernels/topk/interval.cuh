@@ -41,19 +41,32 @@ __device__ inline Interval block_interval(Extremes own, Range<u32>& merged) {
   return {least, score_of(merged.most) - least};
 }
 
-/// The thread's part of some short runs from all over a row that is longer than one tile for each warp. That saves a
-/// pass over the row. Every block of a team takes the same glance, so they agree on an interval with no exchange.
-__device__ inline Group<kQuad> glance_at(const float* scores, u32 length) {
-  // Longer runs take fewer accesses, and tell less where neighbours are alike.
-  constexpr u32 kLanes = 4;
-  const u32 run = (length >> log2_of(blockDim.x / kLanes)) * (threadIdx.x / kLanes) & ~(kLanes * kQuad - 1);
-  const auto* start = reinterpret_cast<const char*>(scores + run + threadIdx.x % kLanes * kQuad);
-  const Bytes<16> bits = load_global<16>(start + -reinterpret_cast<u64>(start) % sizeof(Bytes<16>));
-  Group<kQuad> quad{};
+/// The thread's part of some short runs from all over a row of more than a chunk. That saves a pass over the row. Every
+/// block of a team takes the same glance, so they agree on an interval with no exchange.
+struct Glance {
+  template <class Score>
+  __device__ void take(const Score* row, u32 length) {
+    // Longer runs take fewer accesses, and tell less where neighbours are alike.
+    constexpr u32 kLanes = 4;
+    constexpr u32 kVector = kPerVector<Score>;
+    const u32 run = (length >> log2_of(blockDim.x / kLanes)) * (threadIdx.x / kLanes) & ~(kLanes * kVector - 1);
+    const auto* start =
+        reinterpret_cast<const char*>(row + min(run + threadIdx.x % kLanes * kVector, length - 2 * kVector));
+    bits = load_global<16>(start + -reinterpret_cast<u64>(start) % sizeof(Bytes<16>));
+    is_taken = true;
+  }
+
+  template <class Score>
+  __device__ Group<kQuad> scores() const {
+    Group<kQuad> quad{};
 #pragma unroll
-  for (u32 index = 0; index < kQuad; ++index) quad.scores[index] = __uint_as_float(bits.words[index]);
-  return quad;
-}
+    for (u32 index = 0; index < kQuad; ++index) quad.scores[index] = score_in<Score>(bits.words[index], false);
+    return quad;
+  }
+
+  Bytes<16> bits{};
+  bool is_taken = false;
+};
 
 /// Enough for the tail of a lognormal row. More would crowd the bins of a uniform one.
 constexpr float kGlanceStretch = 1.5F;

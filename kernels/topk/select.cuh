@@ -13,17 +13,17 @@ namespace kjit::kernels {
 
 /// One round. The bins must have been cleared before the last barrier.
 template <class Source, class Binning>
-__device__ __forceinline__ Cut count_and_cut(Source& source, const Binning& binning, u32 k, const Team& team,
+__device__ __forceinline__ Cut count_and_cut(Source& source, const Binning& binning, u32 k, u32 round, const Team& team,
                                              SelectShared& shared) {
   const u32 first_bin = shared_address(shared.bins);
   source.for_each([&](const auto& group) {
 #pragma unroll
     for (u32 index = 0; index < group.kSize; ++index) {
       shared_increment(first_bin +
-                       unshifted(binning.shifted_bin(group.scores[index], group.position(index))) * kWordBytes);
+                       unshifted(binning.shifted_bin(group.score(index), group.position(index))) * kWordBytes);
     }
   });
-  return find_cut(k, team, shared);
+  return find_cut(k, round, team, shared);
 }
 
 /// The range of what `look` adds to it. It leaves the bins clear for another round.
@@ -42,7 +42,8 @@ __device__ __forceinline__ Range<u64> survey(const Team& team, SelectShared& sha
 /// Most crowds are one score over and over, such as the zeros after a ReLU. So the first of these rounds bets on a
 /// score seen in the crowd, and needs no pass to find a range. Each later one covers just the last threshold bin, and
 /// so shortens the range of ranks by a quarter of the bin count or more.
-__device__ __noinline__ inline u64 split_crowd(Elements elements, ScoreBinning by_score, u32 k, u32 few, Team team) {
+template <class Score>
+__device__ __noinline__ u64 split_crowd(Elements<Score> elements, ScoreBinning by_score, u32 k, u32 few, Team team) {
   auto& shared = dynamic_shared<SelectShared>();
   const u32 crowded_bin = shared.cut.bin;
   const Range<u64> seen = survey(team, shared, [&](Range<u64>& range) {
@@ -53,33 +54,34 @@ __device__ __noinline__ inline u64 split_crowd(Elements elements, ScoreBinning b
 
   RankBinning by_rank = RankBinning::within(__uint_as_float(static_cast<u32>(seen.most)));
 #pragma unroll 1
-  while (true) {
-    const Cut cut = count_and_cut(elements, by_rank, k, team, shared);
+  for (u32 round = 1;; ++round) {
+    const Cut cut = count_and_cut(elements, by_rank, k, round, team, shared);
     if (cut.count <= few && RankBinning::is_inside(cut.bin)) break;
     by_rank = RankBinning(survey(team, shared, [&](Range<u64>& range) {
       elements.for_each([&](const auto& group) {
 #pragma unroll
         for (u32 index = 0; index < group.kSize; ++index) {
-          const float score = group.scores[index];
+          const float score = group.score(index);
           const u32 position = group.position(index);
           widen_if(by_rank.shifted_bin(score, position) == shifted(cut.bin), range, rank_of(score, position));
         }
       });
     }));
   }
-  take(elements, by_rank, shared.cut.bin, false, shared);
+  take(elements, by_rank, shared.cut.bin, false, team, shared);
   return by_rank.floor_of(shared.cut.bin);
 }
 
-/// Leaves each block with its winners and ties, as `shared.taken` counts them. The team's sources must have k elements
-/// or more between them, and its blocks must agree on the interval. For `is_sparse`, see `take`.
+/// Leaves each block with its winners and ties, in the slots from `shared.cut.earlier` up to `shared.taken`. The team's
+/// sources must have k elements or more between them, and its blocks must agree on the interval. For `is_sparse`, see
+/// `take`.
 template <class Source>
 __device__ __forceinline__ void select(Source& source, Interval interval, u32 k, bool is_sparse, const Team& team,
                                        SelectShared& shared) {
   const ScoreBinning binning(interval);
-  const Cut cut = count_and_cut(source, binning, k, team, shared);
+  const Cut cut = count_and_cut(source, binning, k, 0, team, shared);
   if (cut.count <= kMaxTies) [[likely]] {
-    take(source, binning, cut.bin, is_sparse, shared);
+    take(source, binning, cut.bin, is_sparse, team, shared);
   } else {
     split_crowd(source.elements(), binning, k, kMaxTies, team);
   }

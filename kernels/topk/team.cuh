@@ -6,11 +6,10 @@
 
 namespace kjit::kernels {
 
-/// The blocks that share a row: the first few of a cluster. The others have exited, so its barrier doesn't wait for
-/// them.
+/// The blocks that share a row: neighbours in a cluster, which may hold other teams too.
 ///
-/// Blocks only ever read one another's shared memory, each time after a `sync`. A place that others read is written
-/// again only after a later `sync`, which they reach once they have read it.
+/// They mostly talk by mail, which needs no barrier and no fence. A block awaits all that is sent to it, so nothing is
+/// sent to one that has exited.
 struct Team {
   u32 size;
   u32 rank;
@@ -20,6 +19,13 @@ struct Team {
   __device__ bool is_solo() const { return size == 1; }
   __device__ bool is_leader() const { return rank == 0; }
 
+  /// The same place in another member's shared memory.
+  template <class T>
+  __device__ T* in_member(u32 member, T* own) const {
+    return cluster_map(own, cluster_rank() - rank + member);
+  }
+
+  /// This also waits until the cluster's other teams sync or exit, so only the rounds that seldom run use it.
   __device__ void sync() const {
     if (is_solo()) {
       __syncthreads();
@@ -29,20 +35,39 @@ struct Team {
     }
   }
 
-  /// Gives lane i the value of block i, and the other lanes zeros. Reads between blocks are slow in number, so only one
-  /// warp of a block should ask.
-  template <class T>
-  __device__ T collect(T& own) const {
-    return lane_id() < size ? *cluster_map(&own, lane_id()) : T{};
+  template <int kSize>
+  __device__ void send(u32 member, void* place, const Bytes<kSize>& value, u64& mailbox) const {
+    send_mail(cluster_rank() - rank + member, place, value, mailbox);
   }
 
-  /// `collect` for every warp. It has a barrier.
-  __device__ u32 share(u32& own, u32 (&scratch)[kWarpSize]) const {
-    if (warp_id() == 0) scratch[lane_id()] = collect(own);
-    __syncthreads();
-    return scratch[lane_id()];
+  /// Sends these vectors to every member's row for this block. The first kMinTopkBlock threads must call it.
+  template <u32 kWords>
+  __device__ void broadcast(const Bytes<16>* vectors, u32 (&rows)[kMaxTopkCluster][kWords], u64& mailbox) const {
+    constexpr u32 kVectors = kWords / 4;
+    static_assert(kVectors * kMaxTopkCluster <= kMinTopkBlock);
+    const u32 vector = threadIdx.x % kVectors;
+    if (threadIdx.x < size * kVectors)
+      send(threadIdx.x / kVectors, &rows[rank][vector * 4], Bytes<16>(vectors[vector]), mailbox);
+    if (threadIdx.x == kMinTopkBlock - 1) expect_mail(mailbox, size * sizeof(rows[0]));
   }
 };
+
+/// A cluster barrier must follow.
+__device__ inline void open_inbox(SelectShared& shared) {
+  if (threadIdx.x < kMailboxes) open_mailbox(shared.mailboxes[threadIdx.x]);
+#pragma unroll 1
+  for (u32 index = threadIdx.x; index < sizeof(Inbox) / sizeof(Bytes<16>); index += blockDim.x)
+    reinterpret_cast<Bytes<16>*>(&shared.inbox)[index] = {};
+}
+
+/// Gives lane i the survivors of member i, and the other lanes zeros. Every thread calls it, once.
+__device__ inline u32 gather_survivors(u32 own, const Team& team, SelectShared& shared) {
+  u64& mailbox = shared.mailboxes[kSurvivorsMail];
+  if (threadIdx.x < team.size) team.send(threadIdx.x, shared.inbox.survivors[team.rank], Bytes<8>{own}, mailbox);
+  if (threadIdx.x == 0) expect_mail(mailbox, team.size * sizeof(Bytes<8>));
+  await_mail(mailbox, 0);
+  return lane_id() < team.size ? shared.inbox.survivors[lane_id()][0] : 0;
+}
 
 __device__ inline void widen_if(bool condition, Range<u64>& range, u64 value) {
   range = {condition && value > range.most ? value : range.most,
@@ -50,14 +75,14 @@ __device__ inline void widen_if(bool condition, Range<u64>& range, u64 value) {
 }
 
 /// The range that covers every thread's. It syncs the team. `shared.rank_range` must have been emptied before the last
-/// barrier.
+/// barrier, and is read by the other members until they next send.
 __device__ inline Range<u64> merge(Range<u64> range, const Team& team, SelectShared& shared) {
   raise_to_warp_max(shared.rank_range.most, range.most);
   raise_to_warp_max(shared.rank_range.least_inverted, range.least_inverted);
   team.sync();
   if (team.is_solo()) return shared.rank_range;
   if (warp_id() == 0) {
-    range = team.collect(shared.rank_range);
+    range = lane_id() < team.size ? *team.in_member(lane_id(), &shared.rank_range) : Range<u64>{};
     range = {warp_max(range.most), warp_max(range.least_inverted)};
     if (lane_id() == 0) shared.team_rank_range = range;
   }

@@ -131,6 +131,17 @@ kjit_status kjit_plan_topk_v2(kjit_runtime* runtime, const kjit_tensor* seq_lens
   });
 }
 
+kjit_status kjit_topk_select(kjit_runtime* runtime, const kjit_topk_select_args* args, kjit_stream stream) {
+  return guarded([&] {
+    static const auto& function = function_named("topk_select");
+    const auto given = current_version(args, "args");
+    run(function, runtime,
+        {given.scores, given.seq_lens, given.out_indices, given.row_starts, given.out_offsets, given.page_tables,
+         given.row_to_table, given.out_raw_indices, given.page_size, given.sorted, given.trigger_at_exit},
+        stream);
+  });
+}
+
 kjit_status kjit_can_use_topk(kjit_runtime* runtime, int64_t topk, int64_t version, int32_t arch) {
   return guarded([&] {
     static const auto& function = function_named("can_use_topk");

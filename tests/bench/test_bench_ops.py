@@ -20,7 +20,7 @@ CASES = [
     pytest.param(replace(cases[0].smallest(), tokens=3), id=f"{op.name} {group}")
     for op in OPS.values()
     for group, cases in op.groups.items()
-    if cases and not (op.name.startswith("topk") and group != "grid")
+    if cases and not (op.name.startswith("topk_v") and group != "grid")
 ]
 
 

@@ -7,7 +7,7 @@ pytest.importorskip("torch")
 import torch
 
 from bench.ops import scores
-from bench.ops.topk import TopkCase, best_slots
+from bench.ops.topk import PrefillCase, TopkCase, best_slots
 from bench.trial import Budget
 
 CPU = Budget(device="cpu", max_sets=2)
@@ -22,7 +22,7 @@ def test_ties_go_to_the_earliest_and_short_rows_are_padded(length, slots):
 
 
 @pytest.mark.parametrize(
-    "shape", [*({"scores": name} for name in scores.GENERATORS), {"ragged": True}, {"skewed": True}, {"width": 4096}]
+    "shape", [*({"scores": name} for name in scores.GENERATORS), {"ragged": True}, {"skewed": True}, {"median": 200}, {"width": 4096}]
 )
 def test_picks_may_come_in_any_order_but_none_may_be_missing(shape):
     trial = TopkCase(2, k=128, length=500, tokens=16, **shape).trial(CPU)
@@ -30,6 +30,12 @@ def test_picks_may_come_in_any_order_but_none_may_be_missing(shape):
     assert trial.count_wrong(expected) == 16 * 128
     trial.written[0].copy_(expected[0].flip(1))
     assert trial.count_wrong(expected) == 0
+
+
+def test_a_prefill_row_picks_within_its_own_prompt():
+    [picks] = PrefillCase(k=8, length=100, packed=False, tokens=4).trial(CPU).expected()
+    for row, (start, length) in zip(picks, [(0, 96), (0, 97), (97, 96), (97, 97)], strict=True):
+        assert start <= row.min() < row.max() < start + length
 
 
 def test_a_skewed_batch_has_one_long_row():

@@ -28,6 +28,44 @@ struct Plan : OpFixture<Plan> {
   ops::TopkPlanArgs args{.seq_lens = dense(int32, {4}), .plan = dense(int32, {5, 2})};
 };
 
+struct Select : OpFixture<Select> {
+  void call() { ops::topk_select(runtime, args, stream); }
+
+  ops::TopkSelectArgs args{.scores = dense(bf16, {4, 9000}),
+                           .seq_lens = dense(int32, {4}),
+                           .out_indices = dense(int32, {4, 4096}),
+                           .row_starts = dense(int64, {4}),
+                           .page_tables = dense(int32, {2, 200}),
+                           .row_to_table = dense(int32, {4}),
+                           .page_size = 64};
+};
+
+TEST_CASE_METHOD(Select, "one build of topk_select for a dtype serves every form and k") {
+  CHECK_THAT(answer(ops::can_use_topk_select(runtime, 4097)), mentions("topk=4097 is not an integer from 1 to 4096"));
+  CHECK_THAT(answer(ops::can_use_topk_select(runtime, 512, fp16)), mentions("dtype=fp16"));
+  REQUIRE(answer(ops::can_use_topk_select(runtime, 1, bf16)) == "yes");
+  call();
+  args.page_tables = args.row_to_table = std::nullopt;
+  call();
+  args.out_offsets = args.row_starts;
+  args.scores = dense(bf16, {4, 1 << 20});
+  call();
+  CHECK(last_launch().shared_bytes <= 99 * 1024);
+  CHECK(fake_cuda_launch_count() == 3);
+  CHECK(runtime.stats().compiles == 1);
+}
+
+TEST_CASE_METHOD(Select, "topk_select names the argument that is wrong") {
+  CHECK_THAT(refusal(args.scores, dense(fp16, {4, 9000})), mentions("topk_select: scores has dtype fp16"));
+  CHECK_THAT(refusal(args.out_indices, dense(int32, {4, 4097})), mentions("out_indices has width 4097"));
+  CHECK_THAT(refusal(args.row_starts, dense(int32, {3})), mentions("row_starts has shape [3], expected [4]"));
+  CHECK_THAT(refusal(args.row_to_table, dense(fp32, {4})), mentions("row_to_table has dtype fp32"));
+  CHECK_THAT(refusal(args.row_to_table, std::nullopt), mentions("page_tables has shape [2, 200]"));
+  CHECK_THAT(refusal(args.page_tables, std::nullopt), mentions("row_to_table is given without page_tables"));
+  CHECK_THAT(refusal(args.out_offsets, dense(int32, {4})), mentions("out_offsets and page_tables are both given"));
+  CHECK_THAT(refusal(args.page_size, 0), mentions("page_size is 0"));
+}
+
 TEST_CASE_METHOD(Topk, "one build of topk_v2 serves the plan and every k, in clusters only where they are allowed") {
   REQUIRE(answer(ops::can_use_topk(runtime, 1)) == "yes");
   ops::plan_topk_v2(runtime, {args.seq_lens, plan.value()}, stream);

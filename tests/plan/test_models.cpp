@@ -205,6 +205,8 @@ TEST_CASE("latent attention has a top-k and a store of its own") {
   CHECK(texts_of(v32, "store_mla") ==
         Texts{"store_mla nope_bytes=512 rope_bytes=64", "store_mla nope_bytes=528 rope_bytes=128"});
   CHECK(texts_of(plan_of(small("DeepseekV4ForCausalLM", "'index_topk': 512")), "topk_v1") == Texts{"topk_v1 topk=512"});
+  CHECK(texts_of(plan_of(small("DeepseekV4ForCausalLM", "'index_topk': 512, 'index_source_layer_ids': [2]")),
+                 "topk_v2") == Texts{"topk_v2", "topk_v2 dtype=bf16"});
   CHECK(stores(llama("'kv_lora_rank': null")) == row(256));
   CHECK(stores(llama("'kv_lora_rank': 512, 'use_mla': false")) == row(256));
 }

@@ -15,6 +15,8 @@ def calls(make):
     topk = tensors("int32", page_tables=(3, 16), out_page_indices=(3, 512), out_raw_indices=(3, 512))
     topk |= tensors("fp32", scores=(3, 1024)) | lengths | {"page_size": 64}
     groups = tensors("fp8_e4m3", q=(3, 256)) | tensors("fp32", scales=(3, 2))
+    select = tensors("int32", out_indices=(3, 512), row_starts=(3,), page_tables=(2, 16), row_to_table=(3,))
+    select |= tensors(scores=(3, 1024)) | lengths | {"page_size": 64}
     return {
         "store_cache": store,
         "store_kv_index": store | index | {"num_kv_heads": 2, "head_bytes": 128},
@@ -38,5 +40,6 @@ def calls(make):
         "argmax": tensors("fp32", logits=(3, 100)) | tensors("int64", out=(3,)),
         "topk_transform_512": topk,
         "topk_transform_512_v2": topk | tensors("int32", metadata=(4, 2)),
+        "topk_select": select,
         "plan_topk_v2": lengths | tensors("int32", out=(4, 2)),
     }

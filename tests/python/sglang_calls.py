@@ -10,6 +10,7 @@ from sglang_rig import (
     align,
     clamp,
     current,
+    deep_select,
     diffusion,
     field_copy,
     kv_index,
@@ -95,6 +96,10 @@ def arguments(name, make=Tensor):
     x, q, scales = pick("quantize_fp8", "x", "q", "scales").values()
     quantize = {"input": x, "output_q": q, "output_s": scales, "group_size": 128}
     latent = zip(("cache_k_nope", "cache_k_rope", "kv_buffer", "loc"), ours["store_mla"].values(), strict=True)
+    scores, lengths, picks, starts = pick("topk_select", "scores", "seq_lens", "out_indices", "row_starts").values()
+    window = {"scores": scores, "seq_lens": lengths, "row_starts": starts}
+    paged = {"page_table": make(3, 16, dtype="int32"), "page_size": 64}
+    deep = {"input": scores, "topk": 512, "end": lengths}
     theirs = {
         "moe_route_warp": {"scores": make(3, 128, dtype="bf16"), "bias": None, "topk": 8, "scoring_func": "softmax"},
         "moe_align_single_cta": aligned | {"num_buckets": 8},
@@ -111,6 +116,13 @@ def arguments(name, make=Tensor):
         "small_field_copy": {"anchor": make(8, dtype="int32"), "desc": torch.tensor(field)},
         "topk_transform_paged": ours["topk_transform_512"],
         "topk_transform_paged_v2": ours["topk_transform_512_v2"],
+        "topk_transform_ragged_v2": window | {"out_offsets": starts, "out_indices": picks},
+        "topk_transform_packed_v2": window
+        | pick("topk_select", "page_tables", "page_size")
+        | {"out_page_indices": picks, "row_to_batch": ours["topk_select"]["row_to_table"]},
+        "topk_transform_bf16_small": {"scores": scores, "seq_lens": lengths, "out_page_indices": picks} | paged,
+        "deep_select_topk": deep | {"output_idx": picks, "idx_oob_fill_value": -1},
+        "topk_page_transform": deep | paged,
         "plan_topk_v2": pick("plan_topk_v2", "seq_lens"),
     }
     return (ours | theirs)[name]
@@ -151,10 +163,17 @@ def theirs_fixture(monkeypatch):
         (diffusion, "_jit_qknorm_rope_module"),
         (topk, "_jit_topk_v1_module"),
         (topk, "_jit_topk_v2_module"),
+        (topk, "_jit_topk_bf16_small_module"),
     ]:
         monkeypatch.setattr(module, name, loader())
     monkeypatch.setattr(align, "_cta_limits", lambda _: (32, 8))
     monkeypatch.setattr(router, "torch", Mock())  # it allocates its outputs
+
+    def launch_deep_select(*args, **_):
+        events.extend(["build", ("topk", args)])
+        return None, None
+
+    monkeypatch.setattr(deep_select, "_launch_topk_impl", launch_deep_select)
     monkeypatch.setattr(torch.version, "cuda", "13.0")
     monkeypatch.setattr(torch, "empty_like", lambda like, real=torch.empty_like, **options: (
         like.clone() if isinstance(like, Tensor) else real(like, **options)

@@ -40,6 +40,7 @@ topk = importlib.import_module(f"{OPS}.attention.dsv4.topk")
 quantization = importlib.import_module(f"{OPS}.quantization.per_token_group_quant")
 older_quantization = importlib.import_module(f"{OPS}.quantization.per_token_group_quant_8bit_v2")
 mla = importlib.import_module(f"{OPS}.kvcache.set_mla_kv_buffer")
+deep_select = importlib.import_module(f"{OPS}.attention.deep_select")
 ninja = importlib.import_module("sglang.kernels.jit.utils.compile.ninja")
 
 from sglang.srt.plugins.hook_registry import HookRegistry
@@ -72,6 +73,11 @@ TARGETS = {
     "topk_transform_paged": (topk, "topk_transform_paged"),
     "plan_topk_v2": (topk, "plan_topk_v2"),
     "topk_transform_paged_v2": (topk, "topk_transform_paged_v2"),
+    "topk_transform_ragged_v2": (topk, "topk_transform_ragged_v2"),
+    "topk_transform_packed_v2": (topk, "topk_transform_packed_v2"),
+    "topk_transform_bf16_small": (topk, "topk_transform_bf16_small"),
+    "deep_select_topk": (deep_select, "topk"),
+    "topk_page_transform": (deep_select, "topk_page_transform"),
 }
 """What is hooked, by its name in `status()`."""
 

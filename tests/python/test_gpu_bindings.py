@@ -74,6 +74,12 @@ def picked(given):
     return {"out_page_indices": given["page_tables"].gather(1, picks // 64) * 64 + picks % 64}
 
 
+def selecting():
+    given = topk()
+    given["out_indices"] = given.pop("out_page_indices")
+    return given
+
+
 def index_heads():
     return {"idx_k": normal(TOKENS, DIM), "idx_k_cache": normal(9, DIM), "idx_v": None, "idx_v_cache": None}
 
@@ -117,6 +123,7 @@ OPS = {
     ),
     "topk_v1": ("topk_transform_512", topk, picked),
     "topk_v2": ("topk_transform_512_v2", lambda: topk() | {"metadata": None}, picked),
+    "topk_select": ("topk_select", selecting, lambda a: {"out_indices": picked(a)["out_page_indices"]}),
     "act_and_mul": (
         "act_and_mul",
         lambda: {"x": normal(TOKENS, 2 * DIM), "out": normal(TOKENS, DIM), "activation": "gelu"},
@@ -186,7 +193,7 @@ def c_value(value):
 def from_c(op, given, folder):
     """Compiles the call against the headers, and links it with the library that the package has loaded."""
     members = ", ".join(f".{name} = {c_value(value)}" for name, value in given.items() if value is not None)
-    struct = "kjit_topk_args" if op.startswith("topk") else f"kjit_{op}_args"
+    struct = "kjit_topk_args" if op.startswith("topk_v") else f"kjit_{op}_args"
     (folder / "call.c").write_text(f"""
         #include <kjit/kjit.h>
         const char* call(void) {{

@@ -30,6 +30,11 @@ OPS = {
     "topk_transform_paged": "topk_transform_512_v2",
     "plan_topk_v2": "plan_topk_v2",
     "topk_transform_paged_v2": "topk_transform_512_v2",
+    "topk_transform_ragged_v2": "topk_select",
+    "topk_transform_packed_v2": "topk_select",
+    "topk_transform_bf16_small": "topk_select",
+    "deep_select_topk": "topk_select",
+    "topk_page_transform": "topk_select",
 }
 
 
@@ -103,11 +108,11 @@ def test_overlapping_fields_are_left_to_the_caller_with_no_build(driver, theirs)
 
 @pytest.mark.usefixtures("installed")
 def test_without_page_tables_the_output_gets_positions(driver, monkeypatch):
-    seen = spy_on("topk_transform_512_v2", monkeypatch)
+    seen = spy_on("topk_select", monkeypatch)
     out = Tensor(3, 512, dtype="int32")
     call("topk_transform_paged_v2", page_tables=None, out_page_indices=out, out_raw_indices=None, page_size=1)
-    assert seen[0]["out_raw_indices"] is out is not seen[0]["out_page_indices"]
-    assert seen[0]["page_size"] >= 1024
+    assert seen[0]["out_indices"] is out
+    assert seen[0]["page_tables"] is seen[0]["out_offsets"] is None
     assert len(driver.launches) == 1
 
 
@@ -227,7 +232,7 @@ def test_an_unknown_argument_reaches_the_original(name, driver):
 
 @pytest.mark.usefixtures("installed")
 def test_sglangs_topk_is_never_given_kjits_plan(theirs):
-    given = arguments("topk_transform_paged_v2") | {"page_tables": None}
+    given = arguments("topk_transform_paged_v2") | {"scores": Tensor(3, 1024, dtype="int32")}
     topk.topk_transform_paged_v2(
         *(given[name] for name in list(inspect.signature(topk.topk_transform_paged_v2).parameters)[:7])
     )
@@ -298,3 +303,19 @@ def test_with_compiling_off_a_traced_miss_stays_kjits_to_raise(run_python):
     assert (built, kjit.stats()["compiles"]) == ([], 0)
     """
     run_python(BROKEN + checks, KJIT_NO_COMPILE="1")
+
+
+@pytest.mark.parametrize(
+    ("changes", "reason"),
+    [
+        ({"return_value": True}, "return_value"),
+        ({"indices_type": torch.int64}, "indices_type"),
+        ({"idx_oob_fill_value": 0}, "idx_oob_fill_value"),
+        ({"topk": 256}, "output_idx"),
+    ],
+)
+def test_an_option_of_deep_select_that_kjit_lacks_goes_to_it(changes, reason, driver):
+    setattr(*TARGETS["deep_select_topk"], lambda **_: "theirs")
+    kjit.sglang.install()
+    assert (call("deep_select_topk", **changes), driver.launches) == ("theirs", [])
+    assert reason in kjit.sglang.status()["deep_select_topk"].detail

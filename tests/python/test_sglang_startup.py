@@ -2,6 +2,7 @@
 
 import json
 import logging
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -32,10 +33,22 @@ def test_nothing_is_loaded_after_start_up(driver):
 
 @pytest.mark.usefixtures("installed")
 @pytest.mark.parametrize("name", ["plan_topk_v2", "topk_transform_paged_v2"])
-def test_a_server_builds_the_ragged_topk_at_the_first_paged_call(name, driver, theirs):
-    _startup.prepare(runner_of())
+@pytest.mark.parametrize(
+    ("indexer", "dcp", "lacking"),
+    [({}, False, ""), ({"index_kpool": 4}, False, "pooled keys"), ({}, True, "decode context parallelism")],
+)
+def test_sglangs_topk_is_built_at_the_first_call_only_for_a_form_that_kjit_lacks(
+    name, indexer, dcp, lacking, driver, theirs, monkeypatch, caplog
+):
+    context = SimpleNamespace(get_parallel=lambda: SimpleNamespace(dcp_enabled=dcp))
+    monkeypatch.setitem(sys.modules, "sglang.srt.runtime_context", context)
+    runner = runner_of("Indexer")
+    vars(runner.model[0]).update(indexer, index_topk=2048)
+    with caplog.at_level(logging.WARNING, "kjit"):
+        _startup.prepare(runner)
     call(name)
-    assert (theirs, len(driver.launches)) == (["build"], 1)
+    assert (theirs, len(driver.launches)) == (["build"] if lacking else [], 1)
+    assert [lacking in record.message for record in caplog.records] == [True] * bool(lacking)
 
 
 def test_a_scheduler_of_another_shape_still_starts(caplog):

@@ -52,6 +52,7 @@ def test_ops_and_queries_trace_as_one_graph(run_python, first, second):
         ("qknorm_rope_store", "q k k_cache v_cache"),
         ("topk_v1", "out_page_indices out_raw_indices"),
         ("topk_v2", "out_page_indices out_raw_indices"),
+        ("topk_select", "out_indices out_raw_indices"),
         ("plan_topk_v2", "plan"),
     ],
 )

@@ -34,12 +34,33 @@ KJIT_API void topk_v2(Runtime& runtime, const TopkArgs& args, const std::optiona
 struct TopkPlanArgs {
   Tensor seq_lens;
   Tensor plan;  ///< int32 `[rows + 1, 2]`.
-  /// If positive, only longer rows are shared among the blocks of a cluster.
+  /// If positive, only longer rows are shared among several blocks.
   std::int64_t static_threshold = 0;
 };
 
 /// Fills the plan: `{threshold, count}`, then `{row, length}` for each row longer than the threshold, then zeros.
 KJIT_API void plan_topk_v2(Runtime& runtime, const TopkPlanArgs& args, Stream stream);
+
+struct TopkSelectArgs {
+  Tensor scores;       ///< fp32 or bf16 `[rows, width]`, with a width up to 2^24.
+  Tensor seq_lens;     ///< int32 or int64 `[rows]`, as are `row_starts`, `out_offsets` and `row_to_table`.
+  Tensor out_indices;  ///< int32 `[rows, k]`, with a k up to 4096.
+  std::optional<Tensor> row_starts{};       ///< The column of each row's position 0.
+  std::optional<Tensor> out_offsets{};      ///< Added to the positions. Not with `page_tables`.
+  std::optional<Tensor> page_tables{};      ///< int32 `[rows, pages]`, or of any number of rows with `row_to_table`.
+  std::optional<Tensor> row_to_table{};     ///< Each row's page table. One that is out of range trips a device assert.
+  std::optional<Tensor> out_raw_indices{};  ///< int32 `[rows, k]`: the same picks as positions.
+  std::int64_t page_size = 0;               ///< Needed with `page_tables`.
+  bool sorted = false;
+  bool trigger_at_exit = false;
+};
+
+/// The selection of `topk_v2`, from the `seq_lens[row]` scores at column `row_starts[row]`. A window is clamped to its
+/// row. Positions count from the window's start, and are written as they are, with an offset, or through a page table.
+KJIT_API void topk_select(Runtime& runtime, const TopkSelectArgs& args, Stream stream);
+
+KJIT_API Support can_use_topk_select(Runtime& runtime, std::int64_t topk, DType dtype = fp32,
+                                     std::optional<Target> target = {});
 
 /// `version` is 1 or 2.
 KJIT_API Support can_use_topk(Runtime& runtime, std::int64_t topk, std::int64_t version = 2,
@@ -47,7 +68,7 @@ KJIT_API Support can_use_topk(Runtime& runtime, std::int64_t topk, std::int64_t 
 
 /// Parameters: topk, pdl.
 KJIT_API const Template& topk_v1_template();
-/// Parameters: pdl.
+/// It serves `topk_select` too. Parameters: dtype, pdl.
 KJIT_API const Template& topk_v2_template();
 
 }  // namespace kjit::ops

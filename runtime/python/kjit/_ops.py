@@ -25,6 +25,7 @@ __all__ = [
     "can_use_store_kv_index",
     "can_use_store_mla",
     "can_use_topk",
+    "can_use_topk_select",
     "fused_inplace_qknorm_rope",
     "fused_qknorm_rope_store",
     "moe_act_and_mul",
@@ -40,6 +41,7 @@ __all__ = [
     "store_cache",
     "store_kv_index",
     "store_mla",
+    "topk_select",
     "topk_transform_512",
     "topk_transform_512_v2",
 ]
@@ -55,6 +57,7 @@ SCHEMAS = (
     "topk_v1(Tensor scores, Tensor seq_lens, Tensor page_tables, Tensor(a!) out_page_indices, SymInt page_size, Tensor(b!)? out_raw_indices, bool sorted=False, bool trigger_at_exit=False) -> ()",
     "topk_v2(Tensor scores, Tensor seq_lens, Tensor page_tables, Tensor(a!) out_page_indices, SymInt page_size, Tensor(b!)? out_raw_indices, bool sorted, Tensor? plan, bool trigger_at_exit=False) -> ()",
     "plan_topk_v2(Tensor seq_lens, Tensor(a!) plan, SymInt static_threshold=0) -> ()",
+    "topk_select(Tensor scores, Tensor seq_lens, Tensor(a!) out_indices, Tensor? row_starts, Tensor? out_offsets, Tensor? page_tables, Tensor? row_to_table, Tensor(b!)? out_raw_indices, SymInt page_size=0, bool sorted=False, bool trigger_at_exit=False) -> ()",
     'act_and_mul(Tensor x, Tensor(a!) out, str activation="silu", str arithmetic="kjit") -> ()',
     'rmsnorm(Tensor x, Tensor weight, Tensor(a!) out, Tensor(b!)? residual, str norm="rms", float eps=1e-06) -> ()',
     'quantize_fp8(Tensor x, Tensor(a!) q, Tensor(b!) scales, Tensor? row_counts, Tensor? sorted, SymInt assignments=0, bool power_of_two=False, str nan_as="nan") -> ()',
@@ -472,9 +475,57 @@ def plan_topk_v2(seq_lens: Tensor, static_threshold: int = 0, *, out: Tensor | N
     return out
 
 
+def topk_select(
+    scores: Tensor,
+    seq_lens: Tensor,
+    out_indices: Tensor,
+    *,
+    row_starts: Tensor | None = None,
+    out_offsets: Tensor | None = None,
+    page_tables: Tensor | None = None,
+    row_to_table: Tensor | None = None,
+    out_raw_indices: Tensor | None = None,
+    page_size: int = 0,
+    sorted: bool = False,
+    trigger_at_exit: bool = False,
+) -> None:
+    """Selects exactly the k greatest in a window of each row, for any k up to 4096.
+
+    Args:
+        scores: fp32 or bf16 `[rows, width]`. It is only read.
+        seq_lens: Each window's length.
+        out_indices: int32 `[rows, k]`. Places past the window's length get -1.
+        row_starts: Each window's first column, from which its positions count.
+        out_offsets: Position p becomes `p + out_offsets[row]`.
+        page_tables: Position p becomes `table[p / page_size] * page_size + p % page_size`.
+        row_to_table: Each row's table, if not that of its own number.
+        out_raw_indices: int32 `[rows, k]`, for the same picks as positions.
+        sorted: Ascending positions, rather than any order.
+        trigger_at_exit: With PDL, the next kernel starts only as this one ends.
+    """
+    ops().topk_select(
+        scores,
+        seq_lens,
+        out_indices,
+        row_starts,
+        out_offsets,
+        page_tables,
+        row_to_table,
+        out_raw_indices,
+        page_size,
+        sorted,
+        trigger_at_exit,
+    )
+
+
 def can_use_topk(topk: int, version: int = 2, *, arch: Arch | None = None) -> bool:
     """Whether this k suits `topk_transform_512` (version 1) or `topk_transform_512_v2`."""
     return ask("can_use_topk", topk, version, arch)
+
+
+def can_use_topk_select(topk: int, dtype: DType = "fp32", *, arch: Arch | None = None) -> bool:
+    """Whether `topk_select` takes this k and dtype."""
+    return ask("can_use_topk_select", topk, dtype, arch)
 
 
 def act_and_mul(

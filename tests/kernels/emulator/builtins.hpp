@@ -86,6 +86,7 @@ T max(A a, B b) {
 }
 
 inline int __popc(unsigned word) { return std::popcount(word); }
+inline unsigned __umulhi(unsigned a, unsigned b) { return static_cast<unsigned>(std::uint64_t{a} * b >> 32U); }
 inline int __clz(unsigned word) { return std::countl_zero(word); }
 
 inline unsigned __float_as_uint(float value) { return std::bit_cast<unsigned>(value); }

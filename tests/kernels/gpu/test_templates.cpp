@@ -115,7 +115,9 @@ TEST_CASE("the blocks of a cluster read each other's shared memory", "[templates
   const int size = GENERATE(2, 8);
   const Kernel kernel = on.runtime.kernel(ring());
   const Launch launch{.grid = 3 * size, .block = 1, .cluster = size, .stream = on.stream};
-  CHECK(kernel.max_clusters(launch) > 0);
+  // On Thor and later GPUs the query advises against clusters, but a launch may use them all the same.
+  const int sm = on.gpu.target.sm;
+  CHECK((kernel.max_clusters(launch) > 0) == (sm < 110 && sm != 101));
 
   std::vector<int> expected;
   expected.reserve(3 * static_cast<std::size_t>(size));

@@ -1,6 +1,7 @@
 #include "workloads/ops/topk.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
 #include <numeric>
@@ -11,6 +12,7 @@
 namespace kjit::workloads {
 namespace {
 
+using Output = TopkForm::Output;
 using Picks = std::vector<std::int32_t>;
 
 constexpr std::int64_t kPlanThreshold = 3500;
@@ -60,6 +62,14 @@ Suite suite_for(int version, std::int64_t k) {
                of("sorted, with odd pages and lengths out of range",
                   {.lengths = {-1, 9002, 9001, 7}, .width = 9001, .page_size = 3, .sorted = true})},
               Limit::kRead};
+  if (version == 2) {
+    const Lengths lengths{5000, 100, 70000, 9001};
+    const Lengths starts{0, 5001, 6, 70003};
+    const TopkForm packed{.starts = starts, .row_to_table = {0, 0, 4, 1}};
+    const TopkForm narrow{.dtype = bf16, .output = Output::kOffset, .starts = starts};
+    suite.checks.push_back(of("windows that share page tables", {.lengths = lengths, .width = 80000, .form = packed}));
+    suite.checks.push_back(of("windows of bf16 with offsets", {.lengths = lengths, .width = 80000, .form = narrow}));
+  }
   for (const std::size_t rows : {1U, 128U}) {
     for (const std::int64_t width : {4096, 32768, 262144}) {
       suite.timed.push_back(
@@ -76,18 +86,26 @@ TopkCall::TopkCall(TopkCase description) : Workload(Arena::Memory::kDevice), cas
   const std::int64_t rows = std::ssize(case_.lengths);
   const std::int64_t width = case_.width > 0 ? case_.width : std::max<std::int64_t>(std::ranges::max(case_.lengths), 1);
   const std::int64_t pages = case_.pages > 0 ? case_.pages : (width + case_.page_size - 1) / case_.page_size;
-  const std::int64_t gap = case_.gap.value_or((4 - width % 4) % 4);
-  const auto matrix = [&](const char* name, DType dtype, std::int64_t count) {
-    return arena.tensor(name, dtype, {rows, count}, {count + gap, 1}, 4 * case_.offset);
+  const std::int64_t gap = case_.gap.value_or(-width & (16 / size_of(case_.dtype()) - 1));
+  const auto matrix = [&](const char* name, DType dtype, std::int64_t count, std::int64_t more_rows = 0) {
+    return arena.tensor(name, dtype, {rows + more_rows, count}, {count + gap, 1}, size_of(dtype) * case_.offset);
   };
-  args = {.scores = matrix("scores", fp32, width),
-          .seq_lens = arena.integers("seq_lens", case_.length_dtype, case_.lengths, case_.length_stride),
-          .page_tables = matrix("page_tables", int32, pages),
+  const auto list = [&](const char* name, const Lengths& values) {
+    return arena.integers(name, case_.length_dtype, values, case_.length_stride);
+  };
+  const TopkForm form = case_.form.value_or(TopkForm{});
+  args = {.scores = matrix("scores", form.dtype, width),
+          .seq_lens = list("seq_lens", case_.lengths),
+          .page_tables = matrix("page_tables", int32, pages, form.row_to_table.empty() ? 0 : 1),
           .out_page_indices = matrix("out_page_indices", int32, case_.k),
           .page_size = case_.page_size,
           .sorted = case_.sorted};
   if (case_.raw) args.out_raw_indices = matrix("out_raw_indices", int32, case_.k);
   if (case_.planned) plan = arena.tensor("plan", int32, {rows + 1, 2});
+  if (!form.starts.empty()) select_.row_starts = list("row_starts", form.starts);
+  if (!form.row_to_table.empty()) select_.row_to_table = list("row_to_table", form.row_to_table);
+  if (form.output == Output::kPaged) select_.page_tables = args.page_tables;
+  if (form.output == Output::kOffset) select_.out_offsets = list("out_offsets", Random(42).distinct(rows, 100000));
   refill(case_.lengths);
 }
 
@@ -97,33 +115,83 @@ void TopkCall::refill(std::uint64_t seed) {
   refill(lengths);
 }
 
+std::int64_t TopkCall::usable_start(std::int64_t row) {
+  if (!select_.row_starts) return 0;
+  return std::clamp<std::int64_t>(arena.integer(*select_.row_starts, {row}), 0, args.scores.shape[1]);
+}
+
 std::int64_t TopkCall::usable_length(std::int64_t row) {
-  const std::int64_t reach = std::min(args.scores.shape[1], args.page_tables.shape[1] * args.page_size);
-  return std::clamp<std::int64_t>(arena.integer(args.seq_lens, {row}), 0, reach);
+  std::int64_t most = args.scores.shape[1] - usable_start(row);
+  if (select_.page_tables) most = std::min(most, args.page_tables.shape[1] * args.page_size);
+  return std::clamp<std::int64_t>(arena.integer(args.seq_lens, {row}), 0, most);
+}
+
+/// A bf16 score is the high half of an fp32 one.
+void TopkCall::fill_scores(std::int64_t row, std::uint64_t seed) {
+  const std::int64_t start = usable_start(row);
+  char* scores = arena.host(args.scores, {row});
+  const auto set = [&](std::int64_t position, float score) {
+    const std::int64_t column = start + position;
+    if (column < 0 || column >= args.scores.shape[1]) return;
+    if (case_.dtype() == fp32) {
+      reinterpret_cast<float*>(scores)[column] = score;
+    } else {
+      reinterpret_cast<std::uint16_t*>(scores)[column] =
+          static_cast<std::uint16_t>(std::bit_cast<std::uint32_t>(score) >> 16U);
+    }
+  };
+  Draw draw{row, usable_length(row), case_.k, std::mt19937_64(seed + static_cast<std::uint64_t>(row))};
+  for (; draw.position < draw.length; ++draw.position) set(draw.position, case_.scores(draw));
+  // What lies around the window would win if it were looked at. Further off are random bits.
+  for (std::int64_t distance = 0; distance < 200; ++distance) {
+    for (const std::int64_t position : {-1 - distance, draw.length + distance})
+      set(position, std::numeric_limits<float>::infinity());
+  }
+}
+
+std::vector<float> TopkCall::window_of(std::int64_t row) {
+  const char* scores = arena.host(args.scores, {row});
+  std::vector<float> window(static_cast<std::size_t>(usable_length(row)));
+  std::ranges::generate(window, [&, column = usable_start(row)]() mutable {
+    if (case_.dtype() == fp32) return reinterpret_cast<const float*>(scores)[column++];
+    return std::bit_cast<float>(std::uint32_t{reinterpret_cast<const std::uint16_t*>(scores)[column++]} << 16U);
+  });
+  return window;
 }
 
 void TopkCall::refill(const Lengths& lengths) {
   static Random seeds(40);
   const std::uint64_t seed = seeds.bits();
   const std::int64_t rows = args.scores.shape[0];
-  const std::int64_t width = args.scores.shape[1];
-  const std::int64_t page_limit = (std::int64_t{1} << 31) / args.page_size;
   arena.set_integers(args.seq_lens, lengths);
-  in_parallel(rows, rows * width, [&](std::int64_t row) {
-    Draw draw{row, usable_length(row), case_.k, std::mt19937_64(seed + static_cast<std::uint64_t>(row))};
-    auto* scores = arena.host<float>(args.scores, {row});
-    for (; draw.position < draw.length; ++draw.position) scores[draw.position] = case_.scores(draw);
-    // What follows would win if it were looked at. Further on are random bits.
-    std::fill(scores + draw.length, scores + std::min(draw.length + 200, width),
-              std::numeric_limits<float>::infinity());
-    std::generate_n(arena.host<std::uint32_t>(args.page_tables, {row}),
-                    (draw.length + args.page_size - 1) / args.page_size, [&] { return draw.below(page_limit); });
-  });
+  in_parallel(rows, rows * args.scores.shape[1], [&](std::int64_t row) { fill_scores(row, seed); });
+  const auto page_limit = static_cast<std::uint64_t>((std::int64_t{1} << 31) / args.page_size);
+  for (std::int64_t table = 0; table < args.page_tables.shape[0]; ++table) {
+    std::generate_n(arena.host<std::uint32_t>(args.page_tables, {table}), args.page_tables.shape[1],
+                    [&] { return static_cast<std::uint32_t>(seeds.bits() % page_limit); });
+  }
+}
+
+std::int32_t TopkCall::output_for(std::int64_t row, std::int32_t position) {
+  if (select_.out_offsets) return static_cast<std::int32_t>(position + arena.integer(*select_.out_offsets, {row}));
+  if (!select_.page_tables) return position;
+  const std::int64_t table = select_.row_to_table ? arena.integer(*select_.row_to_table, {row}) : row;
+  const std::int64_t page = arena.integer(args.page_tables, {table, position / args.page_size});
+  return static_cast<std::int32_t>(page * args.page_size + position % args.page_size);
 }
 
 void TopkCall::call(Runtime& runtime) const {
   if (case_.planned) ops::plan_topk_v2(runtime, {args.seq_lens, plan.value(), kPlanThreshold}, rig().stream);
-  if (case_.version == 1) {
+  if (case_.form) {
+    ops::TopkSelectArgs all = select_;
+    all.scores = args.scores;
+    all.seq_lens = args.seq_lens;
+    all.out_indices = args.out_page_indices;
+    all.out_raw_indices = args.out_raw_indices;
+    all.page_size = args.page_size;
+    all.sorted = args.sorted;
+    ops::topk_select(runtime, all, rig().stream);
+  } else if (case_.version == 1) {
     ops::topk_v1(runtime, args, rig().stream);
   } else {
     ops::topk_v2(runtime, args, plan, rig().stream);
@@ -134,18 +202,15 @@ void TopkCall::call(Runtime& runtime) const {
 std::string TopkCall::expect_row(std::int64_t row, const std::int32_t* found, const std::int32_t* found_raw) {
   const std::int64_t length = usable_length(row);
   const bool any_order = length > case_.k && !args.sorted;
-  Picks positions = best_positions(arena.host<float>(args.scores, {row}), length, case_.k);
+  Picks positions = best_positions(window_of(row).data(), length, case_.k);
   std::string problem;
   if (length > case_.k && found_raw != nullptr) {
     problem = set_errors(positions, {found_raw, found_raw + case_.k});
     if (any_order && problem.empty()) positions.assign(found_raw, found_raw + case_.k);
   }
 
-  const auto* table = arena.host<std::int32_t>(args.page_tables, {row});
   Picks paged = positions;
-  for (std::int32_t& pick : paged) {
-    pick = static_cast<std::int32_t>(table[pick / args.page_size] * args.page_size + pick % args.page_size);
-  }
+  for (std::int32_t& pick : paged) pick = output_for(row, pick);
   if (any_order && found_raw == nullptr) {
     problem = set_errors(paged, {found, found + case_.k});
     paged.assign(found, found + case_.k);

@@ -9,7 +9,7 @@ from .._errors import Error, NotCachedError
 from .._runtime import preload
 from . import _fp8, _fp8_layers, _layers, _mla, _moe, _specs, _topk
 from ._attention import FP8, LAYERS, FusedAttention
-from ._hook import LOGGER, REFUSALS, DeclinedError, Function, other_bits_allowed, partly_hooked
+from ._hook import LOGGER, REFUSALS, DeclinedError, Function, other_bits_allowed
 from ._specs import Need
 from ._status import NvccBuild
 
@@ -88,8 +88,7 @@ def _likely_needs(modules: list[Any], forwards: list[FusedAttention], runner: An
             yield _specs.store_cache(per_dim * attn.qk_head_dim, per_dim * attn.v_head_dim)
             if type(getattr(module, "q_norm", None)).__name__ == "RMSNorm":
                 yield _specs.qknorm(attn.head_dim, runner.dtype)
-        if hasattr(module, "index_topk"):
-            yield _specs.TOPK
+        yield from _topk.needs(module)
 
 
 def _load(certain: list[Need], likely: list[Need], model_path: str) -> dict[Need, str]:
@@ -125,7 +124,7 @@ def prepare(runner: Any) -> None:
     """Loads the kernels that the model will call, and gives its attention layers the one-launch forward."""
     modules = list(runner.model.modules())
     names = _class_names(modules)
-    partly_hooked.add(_topk.MODULE)  # long prompts reach the ragged top-k
+    _topk.prepare(modules)
     _moe.prepare(modules)
 
     forwards = list(_fused_forwards([module for module in modules if _is_attention(module)], runner))

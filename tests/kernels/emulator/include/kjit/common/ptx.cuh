@@ -50,6 +50,8 @@ inline u32 shared_address(const void* shared) {
 inline u32& shared_word(u32 address) { return *reinterpret_cast<u32*>(&dynamic_shared<char>() + address); }
 inline void shared_increment(u32 address) { ++shared_word(address); }
 inline void shared_store(u32 address, u32 value) { shared_word(address) = value; }
+inline void copy_word_async(u32 shared, const void* global) { shared_word(shared) = load_global<4>(global).words[0]; }
+inline void await_async_copies() {}
 
 inline u32 warp_running_sum(u32 value, KJIT_WHERE) {
   for (u32 distance = 1; distance < kWarpSize; distance *= 2) {
@@ -93,6 +95,42 @@ inline u64 cluster_poll(const u64* shared) {
 
 namespace emulator {
 
+struct Mailbox {
+  static Mailbox& in(u64& word) { return reinterpret_cast<Mailbox&>(word); }
+
+  void add(int bytes) {
+    awaited += bytes;
+    if (!is_expecting || awaited != 0) return;
+    is_expecting = false;
+    ++round;
+  }
+
+  int awaited = 0;
+  u16 round = 0;
+  bool is_expecting = false;
+};
+
+}  // namespace emulator
+
+inline void open_mailbox(u64& mailbox) { emulator::Mailbox::in(mailbox) = {}; }
+
+inline void expect_mail(u64& mailbox, u32 bytes) {
+  emulator::Mailbox::in(mailbox).is_expecting = true;
+  emulator::Mailbox::in(mailbox).add(static_cast<int>(bytes));
+}
+
+inline void await_mail(u64& mailbox, u32 round) {
+  while (emulator::Mailbox::in(mailbox).round % 2 == round % 2) emulator::yield_to_cluster();
+}
+
+template <int kSize>
+void send_mail(u32 rank, void* place, const Bytes<kSize>& value, u64& mailbox) {
+  *cluster_map(static_cast<Bytes<kSize>*>(place), rank) = value;
+  emulator::Mailbox::in(*cluster_map(&mailbox, rank)).add(-kSize);
+}
+
+namespace emulator {
+
 /// To a 16-bit IEEE format. A GPU gives one NaN for all.
 template <int kMantissaBits, int kBias>
 u32 round_to_half(float value) {
@@ -113,6 +151,13 @@ inline float fp16_to_float(u16 bits) {
   float magnitude = std::ldexp(static_cast<float>(exponent == 0 ? 2 * mantissa : 0x400 + mantissa), exponent - 25);
   if (exponent == 0x1F) magnitude = mantissa == 0 ? INFINITY : NAN;
   return (bits & 0x8000) != 0 ? -magnitude : magnitude;
+}
+
+inline u32 bf16_pair_at_least(u32 pair, u32 bars) {
+  const auto half = [&](u32 shift) {
+    return __uint_as_float(pair >> shift << 16) >= __uint_as_float(bars >> shift << 16) ? 0xFFFFU << shift : 0;
+  };
+  return half(0) | half(16);
 }
 
 inline u32 pack_fp16(float low, float high) {
