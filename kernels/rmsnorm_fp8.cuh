@@ -91,7 +91,7 @@ __global__ void __launch_bounds__(kMaxNormChains / kChains, kChains)
 #pragma unroll
     for (u32 chunk = 0; chunk < kChunks; ++chunk) visit(chunks[chunk], chunk % kChains);
   };
-  if constexpr (kChains == 1) for_each_chunk([](const auto& chunk, u32) { chunk.prefetch(); });
+  if (kChains == 1 || blockIdx.x < p.first_wave) for_each_chunk([](const auto& chunk, u32) { chunk.prefetch(); });
 
   pdl_wait();
   pdl_trigger();

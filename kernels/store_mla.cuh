@@ -11,7 +11,8 @@
 
 namespace kjit::kernels {
 
-/// As in `copy_rows`, the slot and the row are prefetched before the PDL wait and requested together after it.
+/// As in `copy_rows`, a small batch's slots and rows are prefetched before the PDL wait and requested together after
+/// it.
 template <u32 kNopeBytes, u32 kRopeBytes>
 __global__ void store_mla(const __grid_constant__ StoreMlaParams p) {
   constexpr u32 kRowBytes = kNopeBytes + kRopeBytes;
@@ -31,15 +32,17 @@ __global__ void store_mla(const __grid_constant__ StoreMlaParams p) {
     }
   };
   IndexRef index(p.slots.indices, token);
-  for_each_step([](u32, const char* source) { prefetch_l2(source); });
-  if (first == 0) index.prefetch();
+  if (p.prefetches) {
+    for_each_step([](u32, const char* source) { prefetch_l2(source); });
+    if (first == 0) index.prefetch();
+  }
 
   pdl_wait();
-  pdl_trigger();
 
   Bytes<kWidestAccess> bits[kSteps];
   index.request();
   for_each_step([&](u32 step, const char* source) { bits[step] = load_global<kWidestAccess>(source); });
+  pdl_trigger();
 
   const i64 slot = index.value();
   if (is_writable(p.slots, slot)) [[likely]] {

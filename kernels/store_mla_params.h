@@ -13,6 +13,7 @@ struct StoreMlaParams {
   char* cache;
   i64 cache_stride;
   Slots slots;
+  bool prefetches;
 };
 
 }  // namespace kjit::kernels

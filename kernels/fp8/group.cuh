@@ -8,18 +8,19 @@
 #include <kjit/fp8/params.h>
 
 #include <kjit/common/floats.cuh>
+#include <kjit/common/warp.cuh>
 
 namespace kjit::kernels {
 
 /// One access if the address is aligned for it, and otherwise one for each element.
-template <bool kAligned>
-__device__ __forceinline__ Bytes<16> load_chunk(const char* address) {
-  Bytes<16> bits{};
+template <bool kAligned, int kBytes = kWidestAccess>
+__device__ __forceinline__ Bytes<kBytes> load_chunk(const char* address) {
+  Bytes<kBytes> bits{};
   if constexpr (kAligned) {
-    bits = load_global<16>(address);
+    bits = load_global<kBytes>(address);
   } else {
 #pragma unroll
-    for (u32 index = 0; index < kFp8Chunk; ++index)
+    for (int index = 0; index < kBytes / 2; ++index)
       bits.words[index / 2] |= u32{load_global<2>(address + 2 * index).words[0]} << index % 2 * 16;
   }
   return bits;
@@ -46,12 +47,23 @@ __device__ __forceinline__ float largest_magnitude(const float* values) {
   }
 }
 
-/// Over each `kLanes` neighbouring lanes, of a positive number.
+/// Over each `kLanes` neighbouring lanes, of a positive number. Such numbers have the order of their bits, and one or
+/// two reductions of a warp's integers end sooner than four or five shuffles.
 template <u32 kLanes>
 __device__ __forceinline__ float group_max(float value) {
+  const u32 bits = __float_as_uint(value);
+  if constexpr (kLanes == kWarpSize) {
+    value = __uint_as_float(warp_max(bits));
+  } else if constexpr (kLanes == kWarpSize / 2) {
+    const bool is_first = lane_id() < kLanes;
+    const u32 first = warp_max(is_first ? bits : 0);
+    const u32 second = warp_max(is_first ? 0 : bits);
+    value = __uint_as_float(is_first ? first : second);
+  } else {
 #pragma unroll
-  for (u32 distance = kLanes / 2; distance > 0; distance /= 2)
-    value = fmaxf(value, __shfl_xor_sync(kAllLanes, value, distance));
+    for (u32 distance = kLanes / 2; distance > 0; distance /= 2)
+      value = fmaxf(value, __shfl_xor_sync(kAllLanes, value, distance));
+  }
   return value;
 }
 

@@ -4,13 +4,14 @@
 
 namespace kjit::kernels {
 
-/// Elements in 16 bytes of input.
-constexpr u32 kFp8Chunk = 8;
-
-/// In a large batch a thread takes this many neighbouring chunks, to have more bytes in flight and fewer shuffles.
-constexpr u32 kBatchChunks = 2;
-
 constexpr u32 kMaxFp8Block = 256;
+
+/// The elements of a row that one thread takes are a piece. A small batch is pure latency, and the smallest pieces end
+/// it soonest. A group must fit in a warp.
+constexpr u32 small_piece(u32 group_size) { return group_size > 4 * kWarpSize ? group_size / kWarpSize : 4; }
+
+/// In a large batch a thread loads 32 bytes, from the `parts` of a row of x, to have enough of them in flight.
+constexpr u32 large_piece(u32 parts) { return 16 / parts; }
 
 /// fp8 rows, and an fp32 scale for each group of their elements.
 struct Fp8Rows {
@@ -23,10 +24,9 @@ struct Fp8Rows {
   u8 nan_flip;  ///< The bits in which the code that a NaN should get differs from fp8's own NaN.
 };
 
-/// A piece is the part of a row that one thread takes. Pieces are numbered flat over a matrix.
+/// Pieces are numbered flat over a matrix.
 struct QuantizeParams {
   const char* x;
-  i64 x_stride;
   Divisor per_row;  ///< By `row_pieces`.
   u32 row_pieces;
   u32 pieces;
@@ -34,16 +34,17 @@ struct QuantizeParams {
   Fp8Rows out;
 };
 
-/// For a stack of matrices, of which only some rows hold tokens.
+/// For a matrix, or a stack of them, of which only some rows hold tokens.
 struct FilteredQuantizeParams {
   QuantizeParams matrix;  ///< The first.
+  IndexList row_counts;   ///< Null for none, and so may `sorted` be.
+  const i32* sorted;
+  u32 assignments;
+  u32 rows;
+  i64 x_row_stride;
   i64 x_stride;
   i64 q_stride;
   i64 scales_stride;
-  IndexList row_counts;  ///< Null for none, and so may `sorted` be.
-  IndexList sorted;
-  i64 assignments;
-  u32 rows;
   bool round_activation;
 };
 
@@ -51,6 +52,7 @@ struct FilteredQuantizeParams {
 struct RmsnormFp8Params {
   RmsnormParams norm;
   Fp8Rows out;
+  u32 first_wave;  ///< As in QuantizeParams.
 };
 
 }  // namespace kjit::kernels

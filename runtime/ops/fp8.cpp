@@ -5,34 +5,27 @@
 namespace kjit::ops {
 namespace {
 
-enum Entry : std::uint8_t { kSmallBatch, kLargeBatch, kFiltered, kUnaligned };
+enum Entry : std::uint8_t { kSmallBatch, kLargeBatch, kSorted, kStrided, kUnaligned };
 
 constexpr std::int64_t kLeastGroup = 16;
 constexpr std::int64_t kMaxGroup = 256;
 constexpr std::int64_t kMaxWidth = std::int64_t{1} << 24U;
-constexpr std::int64_t kMaxChunks = INT32_MAX;  ///< They are numbered in 32 bits.
+constexpr std::int64_t kMaxPieces = INT32_MAX;  ///< Of the smallest size. They are numbered in 32 bits.
 constexpr std::int64_t kMaxMatrices = 65535;    ///< A grid's height.
 
-/// The most that a multiprocessor holds at once.
+/// Threads for each multiprocessor: the most that it holds at once, the most in a batch that takes small pieces, and
+/// the most in one that takes small blocks, which spread it over more multiprocessors.
 constexpr std::int64_t kWaveThreads = 2048;
+constexpr std::int64_t kSmallPieceThreads = 1024;
+constexpr std::int64_t kSmallBlockThreads = 256;
 
-/// Up to this many loads for each multiprocessor, a call is pure latency, and one chunk for each thread ends it
-/// soonest.
-constexpr std::int64_t kSmallBatchLoads = 1024;
-
-/// Small blocks spread a small batch over more multiprocessors.
 constexpr std::int64_t kSmallBlock = 128;
-
-/// The waves of blocks that share a stack of matrices. More even out uneven counts, and more of them find nothing to
-/// do.
-constexpr std::int64_t kStackWaves = 2;
 
 std::vector<std::string> entries(const char* source) {
   const std::string key = text("{{dtype}}, {{group_size}}, kjit::kernels::{}", source);
-  return {text("kjit::kernels::quantize_dense<{}, 1>", key),
-          text("kjit::kernels::quantize_dense<{}, kjit::kernels::kBatchChunks>", key),
-          text("kjit::kernels::quantize_filtered<{}, kjit::kernels::kBatchChunks, true>", key),
-          text("kjit::kernels::quantize_filtered<{}, 1, false>", key)};
+  return {text("kjit::kernels::quantize_dense<{}, true>", key), text("kjit::kernels::quantize_dense<{}, false>", key),
+          text("kjit::kernels::quantize_sorted<{}>", key), text("kjit::kernels::quantize_strided<{}, true>", key),
+          text("kjit::kernels::quantize_strided<{}, false>", key)};
 }
 
 std::int64_t matrices_of(const Tensor& x) { return x.rank == 3 ? x.shape[0] : 1; }
@@ -41,6 +34,7 @@ kernels::FilteredQuantizeParams row_filter(Matcher& match, const SiluAndMulFp8Ar
   const std::int64_t rows = args.x.shape[args.x.rank - 2];
   kernels::FilteredQuantizeParams params{};
   params.rows = static_cast<u32>(rows);
+  params.x_row_stride = args.x.stride_bytes(args.x.rank - 2);
   params.round_activation = args.round_activation;
   if (args.x.rank == 3) {
     params.x_stride = args.x.stride_bytes(0);
@@ -53,17 +47,32 @@ kernels::FilteredQuantizeParams row_filter(Matcher& match, const SiluAndMulFp8Ar
   }
   if (args.sorted) {
     Extent ids;
-    params.sorted = index_list(match, "sorted", *args.sorted, ids);
-    params.assignments = args.assignments;
+    match("sorted", *args.sorted).shape({ids}).dtype({int32}).dense_last();
     if (args.x.rank == 3) match.fail("sorted is given, which needs x to be a matrix");
     if (ids.size < rows) match.fail(text("sorted has {} elements, expected at least x's {} rows", ids.size, rows));
-    if (args.assignments < 0) match.fail(text("assignments is {}, expected 0 or more", args.assignments));
+    if (args.assignments < 0 || args.assignments > INT32_MAX)
+      match.fail(text("assignments is {}, expected the size of the ids that were sorted", args.assignments));
+    params.sorted = static_cast<const i32*>(args.sorted->data);
+    params.assignments = static_cast<u32>(args.assignments);
   }
   return params;
 }
 
+Entry entry_for(const SiluAndMulFp8Args& args, bool is_small) {
+  const auto has_gaps = [](const Tensor& matrix) {
+    return matrix.shape[0] > 1 && matrix.strides[0] != matrix.shape[1];
+  };
+  Alignment alignment;
+  alignment.add(args.x);
+  alignment.add(args.q);
+  if (alignment.bytes() != kernels::kWidestAccess) return kUnaligned;
+  if (args.x.rank == 3 || has_gaps(args.x) || has_gaps(args.q) || args.round_activation) return kStrided;
+  if (args.row_counts || args.sorted) return args.row_counts && args.sorted ? kSorted : kStrided;
+  return is_small ? kSmallBatch : kLargeBatch;
+}
+
 /// `parts` is how many times wider a row of x is than one of q.
-void quantize(Runtime& runtime, const Template& op, std::int64_t parts, const SiluAndMulFp8Args& args, Stream stream) {
+void quantize(Runtime& runtime, const Template& op, u32 parts, const SiluAndMulFp8Args& args, Stream stream) {
   Matcher match(op.name().c_str());
   const Tensor& x = args.x;
   const Match matched = match("x", x);
@@ -76,38 +85,33 @@ void quantize(Runtime& runtime, const Template& op, std::int64_t parts, const Si
   const Fp8Output out = fp8_output(match, x, width, args.q, args.scales, args.power_of_two, args.nan_as);
   kernels::FilteredQuantizeParams params = row_filter(match, args);
   if (x.empty()) return;
-  const std::int64_t row_chunks = width.size / kernels::kFp8Chunk;
+  const u32 small_piece = kernels::small_piece(static_cast<u32>(out.group_size));
   const std::int64_t matrices = matrices_of(x);
-  if (rows > kMaxChunks / row_chunks || matrices > kMaxMatrices) {
+  if (rows > kMaxPieces / (width.size / small_piece) || matrices > kMaxMatrices) {
     match.fail(text("q has {} matrices of {} rows of {} elements, which is too many for one call; split the batch",
                     matrices, rows, width.size));
   }
 
   const Kernel kernel = runtime.kernel(op(out.group_size, x.dtype), match.device());
   const std::int64_t multiprocessors = kernel.gpu().multiprocessors;
-  Alignment alignment;
-  alignment.add(x);
-  alignment.add(args.q);
-  Entry entry = rows * row_chunks * parts > kSmallBatchLoads * multiprocessors ? kLargeBatch : kSmallBatch;
-  const bool has_gaps = rows > 1 && (x.strides[0] != parts * width.size || args.q.strides[0] != width.size);
-  if (x.rank == 3 || has_gaps || args.row_counts || args.sorted || args.round_activation) entry = kFiltered;
-  if (alignment.bytes() != kernels::kWidestAccess) entry = kUnaligned;
-
-  const std::int64_t block = entry == kSmallBatch ? kSmallBlock : kernels::kMaxFp8Block;
+  const Entry entry = entry_for(args, rows * width.size / small_piece <= kSmallPieceThreads * multiprocessors);
+  const std::int64_t row_pieces =
+      width.size / (entry == kSmallBatch || entry == kUnaligned ? small_piece : kernels::large_piece(parts));
+  const std::int64_t pieces = rows * row_pieces;
+  const std::int64_t block =
+      matrices * pieces <= kSmallBlockThreads * multiprocessors ? kSmallBlock : kernels::kMaxFp8Block;
   const std::int64_t wave = kWaveThreads / block * multiprocessors;
-  const std::int64_t row_pieces = row_chunks / (entry == kLargeBatch || entry == kFiltered ? kernels::kBatchChunks : 1);
   params.matrix = {.x = static_cast<const char*>(x.data),
-                   .x_stride = x.stride_bytes(x.rank - 2),
                    .per_row = kernels::Divisor::of(static_cast<u32>(row_pieces)),
                    .row_pieces = static_cast<u32>(row_pieces),
-                   .pieces = static_cast<u32>(rows * row_pieces),
+                   .pieces = static_cast<u32>(pieces),
                    .first_wave = static_cast<u32>(wave),
                    .out = out.rows};
-  std::int64_t blocks = ceil_div(params.matrix.pieces, block);
-  if (entry <= kLargeBatch)
-    return kernel.entry(entry).launch({.grid = blocks, .block = block, .stream = stream}, params.matrix);
-  if (x.rank == 3 && args.row_counts) blocks = std::min(blocks, ceil_div(kStackWaves * wave, matrices));
-  kernel.entry(entry).launch({.grid = {blocks, matrices}, .block = block, .stream = stream}, params);
+  Launch launch{.grid = {ceil_div(pieces, block), matrices}, .block = block, .stream = stream};
+  if (entry <= kLargeBatch) return kernel.entry(entry).launch(launch, params.matrix);
+  // More blocks than one wave would mostly find nothing to do.
+  if (entry != kSorted && args.row_counts) launch.grid.x = std::min(launch.grid.x, ceil_div(wave, matrices));
+  kernel.entry(entry).launch(launch, params);
 }
 
 template <class A>

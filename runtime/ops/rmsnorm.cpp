@@ -13,6 +13,8 @@ constexpr std::int64_t kMaxRows = INT32_MAX;
 /// Up to this many chains for each multiprocessor, a call is one short wave, and a chain for each thread ends it
 /// soonest.
 constexpr std::int64_t kOneWaveChains = 1024;
+/// With fp8 outputs a thread has more registers, so a multiprocessor holds fewer chains beside the next kernel's.
+constexpr std::int64_t kOneWaveFp8Chains = 512;
 
 /// Narrow rows share a block up to this size, since a multiprocessor holds only so many blocks.
 constexpr std::int64_t kLeastBlock = 128;
@@ -20,12 +22,27 @@ constexpr std::int64_t kLeastBlock = 128;
 constexpr const char* kResidualDoc = "If given, x is added to it in place, and the sum is normalized.";
 constexpr const char* kNormDoc = R"("gemma" has a gain of `1 + weight`. It can't be "none".)";
 
-Entry entry_for(const kernels::RmsnormParams& params, bool is_aligned, const Gpu& gpu) {
+struct Geometry {
+  Entry entry;
+  Launch launch;
+};
+
+/// Both templates have the same entry points.
+Geometry geometry(const kernels::RmsnormParams& params, const Alignment& alignment, std::int64_t wave_chains,
+                  Stream stream) {
   const std::int64_t rounds = ceil_div(params.width, std::int64_t{kernels::kNormChunk} * kernels::kMaxNormChains);
-  if (!is_aligned || rounds > 2) return kUnaligned;
-  if (rounds == 2) return kTwoRounds;
   const std::int64_t chains = std::int64_t{params.rows} * params.groups * kWarpSize;
-  return params.groups > 1 && chains > kOneWaveChains * gpu.multiprocessors ? kLargeBatch : kSmallBatch;
+  Entry entry = params.groups > 1 && chains > wave_chains ? kLargeBatch : kSmallBatch;
+  if (rounds == 2) entry = kTwoRounds;
+  if (rounds > 2 || alignment.bytes() != kernels::kWidestAccess) entry = kUnaligned;
+  const std::int64_t threads =
+      kWarpSize * (entry == kLargeBatch ? ceil_div(params.groups, kernels::kBatchChains) : params.groups);
+  const std::int64_t block_rows = threads < kLeastBlock ? kLeastBlock / threads : 1;
+  return {entry,
+          {.grid = ceil_div(params.rows, block_rows),
+           .block = {threads, block_rows},
+           .shared_bytes = static_cast<std::size_t>(block_rows) * kWarpSize * sizeof(float),
+           .stream = stream}};
 }
 
 /// For either op's arguments. An empty batch has no rows.
@@ -73,21 +90,6 @@ kernels::RmsnormParams checked(Matcher& match, const Args& args, const Tensor* o
   return params;
 }
 
-/// Both templates have the same entry points. `params` is `norm`, or holds it.
-template <class Params>
-void launch(const Kernel& kernel, const kernels::RmsnormParams& norm, const Alignment& alignment, const Params& params,
-            Stream stream) {
-  const Entry entry = entry_for(norm, alignment.bytes() == kernels::kWidestAccess, kernel.gpu());
-  const std::int64_t threads =
-      kWarpSize * (entry == kLargeBatch ? ceil_div(norm.groups, kernels::kBatchChains) : norm.groups);
-  const std::int64_t block_rows = threads < kLeastBlock ? kLeastBlock / threads : 1;
-  kernel.entry(entry).launch({.grid = ceil_div(norm.rows, block_rows),
-                              .block = {threads, block_rows},
-                              .shared_bytes = static_cast<std::size_t>(block_rows) * kWarpSize * sizeof(float),
-                              .stream = stream},
-                             params);
-}
-
 }  // namespace
 
 const Template& rmsnorm_template() {
@@ -113,7 +115,9 @@ void rmsnorm(Runtime& runtime, const RmsnormArgs& args, Stream stream) {
   Alignment alignment;
   const kernels::RmsnormParams params = checked(match, args, &args.out, alignment);
   if (params.rows == 0) return;
-  launch(runtime.kernel(rmsnorm_template()(args.x.dtype), match.device()), params, alignment, params, stream);
+  const Kernel kernel = runtime.kernel(rmsnorm_template()(args.x.dtype), match.device());
+  const auto [entry, launch] = geometry(params, alignment, kOneWaveChains * kernel.gpu().multiprocessors, stream);
+  kernel.entry(entry).launch(launch, params);
 }
 
 Op rmsnorm_op() {
@@ -152,8 +156,11 @@ void rmsnorm_fp8(Runtime& runtime, const RmsnormFp8Args& args, Stream stream) {
   const Fp8Output out = fp8_output(match, args.x, width, args.q, args.scales, args.power_of_two, args.nan_as);
   if (norm.rows == 0) return;
   alignment.add(args.q);
-  launch(runtime.kernel(rmsnorm_fp8_template()(out.group_size, args.x.dtype), match.device()), norm, alignment,
-         kernels::RmsnormFp8Params{norm, out.rows}, stream);
+  const Kernel kernel = runtime.kernel(rmsnorm_fp8_template()(out.group_size, args.x.dtype), match.device());
+  const std::int64_t multiprocessors = kernel.gpu().multiprocessors;
+  const auto [entry, launch] = geometry(norm, alignment, kOneWaveFp8Chains * multiprocessors, stream);
+  const std::int64_t first_wave = kernels::kMaxNormChains / (launch.block.x * launch.block.y) * multiprocessors;
+  kernel.entry(entry).launch(launch, kernels::RmsnormFp8Params{norm, out.rows, static_cast<u32>(first_wave)});
 }
 
 Op rmsnorm_fp8_op() {

@@ -13,8 +13,12 @@ enum Entry : std::uint8_t { kPlain, kPaged, kUnaligned };
 constexpr std::int64_t kMaxPartBytes = 4096;
 constexpr std::int64_t kMaxTokens = INT32_MAX;
 
-/// A small batch is spread over all the multiprocessors before a block gets more tokens, up to this many.
+/// A block has few tokens while that spreads a batch over more multiprocessors.
+constexpr std::int64_t kLeastBlockTokens = 4;
 constexpr std::int64_t kMaxBlockTokens = 8;
+
+/// For each multiprocessor. With more, prefetching rows that a GEMM has just left in L2 costs up to 8%.
+constexpr std::int64_t kMaxPrefetchedTokens = 16;
 
 void plan(const Model& model, Needs& needs) {
   if (!model.latent) return;
@@ -73,11 +77,12 @@ void store_mla(Runtime& runtime, const StoreMlaArgs& args, Stream stream) {
   const kernels::RowCopy nope{static_cast<const char*>(args.k_nope.data), args.k_nope.stride_bytes(0), cache};
   kernels::RowCopy rope{static_cast<const char*>(args.k_rope.data), args.k_rope.stride_bytes(0), cache};
   if (is_aligned && !is_paged(args.cache)) {
-    const std::int64_t block_tokens = std::min(ceil_div(slots.count, kernel.gpu().multiprocessors), kMaxBlockTokens);
+    const std::int64_t share = ceil_div(slots.count, kernel.gpu().multiprocessors);
+    const std::int64_t block_tokens = std::clamp(share, kLeastBlockTokens, kMaxBlockTokens);
     return kernel.entry(kPlain).launch(
         {.grid = ceil_div(slots.count, block_tokens), .block = {kWarpSize, block_tokens}, .stream = stream},
         kernels::StoreMlaParams{nope.source, nope.source_stride, rope.source, rope.source_stride, cache.data,
-                                cache.stride, slots});
+                                cache.stride, slots, share <= kMaxPrefetchedTokens});
   }
 
   rope.cache.data += nope_bytes;

@@ -22,7 +22,8 @@ struct QuantizeFp8Args {
   Tensor scales;
   /// int32 or int64, one for each matrix of x. Rows from this count on are left unwritten.
   std::optional<Tensor> row_counts{};
-  /// `moe_align`'s, at least one for each row. Rows whose element is not in `[0, assignments)` are left unwritten.
+  /// `moe_align`'s int32 vector, at least one for each row. Rows whose element is not in `[0, assignments)` are left
+  /// unwritten.
   std::optional<Tensor> sorted{};
   std::int64_t assignments = 0;
   bool power_of_two = false;  ///< Rounds each scale up to one.

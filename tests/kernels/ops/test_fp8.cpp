@@ -35,7 +35,7 @@ auto quantized(const Tensor& x) {
 }  // namespace
 
 TEST_CASE("quantize_fp8 and silu_and_mul_fp8 match the reference on random layouts", "[fp8][sanitizer]") {
-  for (std::uint64_t round = 0; round < 90; ++round) {
+  for (std::uint64_t round = 0; round < 150; ++round) {
     Random random(7100 + round);
     const Source source = random.pick({Source::kPlain, Source::kPlain, Source::kSilu, Source::kRoundedSilu});
     const std::int64_t group_size = source == Source::kPlain ? random.pick({16, 128, 256}) : random.pick({32, 128});
@@ -48,9 +48,10 @@ TEST_CASE("quantize_fp8 and silu_and_mul_fp8 match the reference on random layou
                         .format = random_format(random, group_size),
                         .dtype = group_size == 128 ? bf16 : fp16,
                         .experts = experts,
-                        .has_counts = random.one_in(experts > 0 ? 2 : 4),
-                        .has_ids = experts == 0 && random.one_in(4),
-                        .gap = grain * random.between(0, 2),
+                        .has_counts = random.one_in(2),
+                        .has_ids = experts == 0 && random.one_in(3),
+                        .count_dtype = random.pick({int32, int64}),
+                        .gap = grain * random.pick({0, 0, 1}),
                         .offset = grain * random.between(0, 2),
                         .deviation = random.pick({1e-11, 1e-3, 3.0, 30.0})})
               .run() == "");
@@ -59,7 +60,7 @@ TEST_CASE("quantize_fp8 and silu_and_mul_fp8 match the reference on random layou
 
 TEST_CASE("the blocks of a stack of matrices stride over all its counted rows", "[fp8][sanitizer]") {
   // Each matrix then has one block, and up to 288 pieces.
-  const std::int64_t experts = std::int64_t{16} * rig().gpu.multiprocessors;
+  const std::int64_t experts = std::int64_t{8} * rig().gpu.multiprocessors;
   CHECK(QuantizeCall({.tokens = 36, .width = 128, .experts = experts, .has_counts = true}).run() == "");
 }
 
@@ -137,7 +138,8 @@ TEST_CASE("the fp8 ops name a bad argument, and write nothing", "[fp8]") {
         "quantize_fp8: row_counts has shape [2], expected [1] to match x");
   CHECK(refusal(plain, sorted.value().shape[0], 2) ==
         "quantize_fp8: sorted has 2 elements, expected at least x's 3 rows");
-  CHECK(refusal(plain, assignments, -1) == "quantize_fp8: assignments is -1, expected 0 or more");
+  CHECK(refusal(plain, assignments, -1) ==
+        "quantize_fp8: assignments is -1, expected the size of the ids that were sorted");
 
   QuantizeCall silu({.width = 256, .source = Source::kSilu, .experts = 2});
   CHECK(refusal(silu, silu.args.x.shape[2], 511) == "silu_and_mul_fp8: x has width 511, expected an even one");

@@ -91,10 +91,10 @@ Suite suite_for(Source source, std::int64_t timed_width) {
     suite.checks.push_back(case_of<QuantizeCall>(name, about));
   };
   check("a few rows", {});
-  check("a large batch", {.tokens = 501, .width = 2304, .format = {.layout = ScaleLayout::kRows}});
+  check("a large batch", {.tokens = 301, .width = 2304, .format = {.layout = ScaleLayout::kRows}});
   check("scales that are powers of two", {.format = {.power_of_two = true}});
   check("experts with counts", {.tokens = 21, .width = 384, .experts = 6, .has_counts = true});
-  check("rows with ids", {.tokens = 70, .width = 384, .has_ids = true});
+  check("sorted rows", {.tokens = 70, .width = 384, .has_counts = true, .has_ids = true});
   check("views that are only 2-byte aligned", {.gap = 1, .offset = 1});
   add_batches<QuantizeCall>(suite.timed, text("width={}", timed_width),
                             QuantizeCase{.width = timed_width, .source = source});
@@ -119,8 +119,9 @@ QuantizeCall::QuantizeCall(const QuantizeCase& about) : Workload(Arena::Memory::
           .scales = make_scales(arena, about.format, about.experts, about.tokens, about.width),
           .power_of_two = about.format.power_of_two,
           .round_activation = about.source == Source::kRoundedSilu};
-  if (about.has_counts) args.row_counts = arena.tensor("row_counts", int32, {std::max<std::int64_t>(about.experts, 1)});
-  if (about.has_ids) args.sorted = arena.tensor("sorted", int64, {about.tokens + 2}, {2});
+  if (about.has_counts)
+    args.row_counts = arena.tensor("row_counts", about.count_dtype, {std::max<std::int64_t>(about.experts, 1)}, {2});
+  if (about.has_ids) args.sorted = arena.tensor("sorted", int32, {about.tokens + 2});
   args.assignments = about.tokens;
   refill(0);
 }

@@ -33,6 +33,7 @@ struct QuantizeCase {
   std::int64_t experts = 0;  ///< 0 for a matrix.
   bool has_counts = false;   ///< Some are out of range, as are some ids.
   bool has_ids = false;
+  DType count_dtype = int32;
   std::int64_t gap = 0;     ///< Elements between the rows of x and of q.
   std::int64_t offset = 0;  ///< Elements before each.
   double deviation = 3;
