@@ -141,7 +141,7 @@ def module(kernels: list[Kernel]) -> str:
     schemas = "".join(f"    {_schema(function)!r},\n" for function in functions if not function.is_query)
     definitions = "\n\n\n".join(_function(function, python_names) for function in functions)
     return f'''"""The built-in ops. {NOTICE}"""
-# ruff: noqa: A002, E501
+# ruff: noqa: A001, A002, E501
 
 from typing import Any, Literal, TypeAlias
 

@@ -1,5 +1,5 @@
 """The built-in ops. Written by tools/generate from the declarations in runtime/ops."""
-# ruff: noqa: A002, E501
+# ruff: noqa: A001, A002, E501
 
 from typing import Any, Literal, TypeAlias
 
