@@ -43,6 +43,7 @@ constexpr auto kClasses = std::to_array<ClassDefaults>({
     {"cohere cohere2", 8192, 64},
     {"cohere2moe", 8192, 64, 0, 128},
     {"cosmos3edge", 2048, 16, 8, 128},
+    {"deepseekv4", 0, 0, 0, 0, 1, 0, 512},
     {"ergo", 2048, 16, 16, 128},
     {"ernie45 paddleocrvl", 1024, 16, 2, 128},
     {"ernie45moe ernie45vlmoe", 2560, 20, 4},

@@ -99,6 +99,10 @@ std::vector<Sourced<DType>> cache_dtypes(const ModelConfig& config, const Source
   if (const auto [name, from] = config.architecture(); name.starts_with("musespark")) {
     add_distinct(dtypes, implied(fp8_e4m3, from));
   }
+  // SGLang picks fp8 for sparse latent attention on Blackwell, and for some such models on any GPU.
+  if (const std::optional<Count> topk = config.topk(); topk && config.attention().value == Attention::kLatent) {
+    add_distinct(dtypes, implied(fp8_e4m3, topk->from));
+  }
   return dtypes;
 }
 

@@ -1,4 +1,4 @@
-// The sizes of what lies outside ordinary attention: experts, latent rows, and groups of fp8 activations.
+// What lies outside ordinary attention: experts, latent rows, groups of fp8 activations, and shared indexers.
 
 #include "base/format.hpp"
 #include "plan/model_config.hpp"

@@ -82,6 +82,12 @@ Sourced<bool> ModelConfig::generates() const {
 
 std::optional<Count> ModelConfig::topk() const {
   if (const std::optional<Field> field = inherited({"index_topk"})) return field->count();
+  // Kimi K3.1 and Step 5 keep it in a section. MiniCPM has one like Step's, for a top-k of its own.
+  const bool is_step = architecture().value.starts_with("step5");
+  const std::optional<Field> section = inherited({is_step ? "sparse_config" : "dsa_config"});
+  if (section && section->is_object()) {
+    if (const std::optional<Field> field = (*section)[is_step ? "topk" : "index_topk"]) return field->count();
+  }
   return by_default("index_topk", defaults().topk);
 }
 

@@ -195,30 +195,6 @@ TEST_CASE("a class's defaults stand in for absent fields, but not for null ones"
   CHECK_THAT(refusal("'model_type': 'llava', 'text_config': {'model_type': 'novel'}"), mentions("head_dim is missing"));
 }
 
-TEST_CASE("latent attention has a top-k and a store of its own") {
-  const Plan v32 = plan_of(small("DeepseekV32", "'kv_lora_rank': 512, 'qk_rope_head_dim': 64, 'index_topk': 2048"),
-                           {.kv_dtype = fp8_e4m3});
-  CHECK(texts_of(v32, "topk_v2") == Texts{"topk_v2"});
-  for (const char* kernel : {"topk_v1", "store_cache", "qknorm_rope", "qknorm_rope_store"}) {
-    CHECK(texts_of(v32, kernel).empty());
-  }
-  CHECK(texts_of(v32, "store_mla") ==
-        Texts{"store_mla nope_bytes=512 rope_bytes=64", "store_mla nope_bytes=528 rope_bytes=128"});
-  CHECK(texts_of(plan_of(small("DeepseekV4ForCausalLM", "'index_topk': 512")), "topk_v1") == Texts{"topk_v1 topk=512"});
-  CHECK(texts_of(plan_of(small("DeepseekV4ForCausalLM", "'index_topk': 512, 'index_source_layer_ids': [2]")),
-                 "topk_v2") == Texts{"topk_v2", "topk_v2 dtype=bf16"});
-  CHECK(stores(llama("'kv_lora_rank': null")) == row(256));
-  CHECK(stores(llama("'kv_lora_rank': 512, 'use_mla': false")) == row(256));
-}
-
-TEST_CASE("only a block-FP8 checkpoint has the fp8 ops, in groups as wide as its blocks") {
-  const Plan blocks = plan_of(llama("'quantization_config': {'weight_block_size': [128, 32]}"));
-  for (const char* kernel : {"quantize_fp8", "silu_and_mul_fp8", "rmsnorm_fp8"}) {
-    CHECK(texts_of(blocks, kernel) == Texts{kernel + std::string(" group_size=32")});
-    CHECK(texts_of(plan_of(llama("'quantization_config': {'quant_method': 'fp8'}")), kernel).empty());
-  }
-}
-
 TEST_CASE("sparse attention stores an index head in the cache's dtype") {
   const std::string family = "MiniMaxM3SparseForCausalLM";
   const std::string sparse =

@@ -1,6 +1,5 @@
 """The hooks on SGLang's fp8 quantization and MLA store, without a GPU."""
 
-import json
 from types import SimpleNamespace
 
 import pytest
@@ -10,7 +9,7 @@ torch = pytest.importorskip("torch")
 
 from sglang_calls import Tensor, call, installed, theirs_fixture  # noqa: F401
 from test_sglang_calls import spy_on, traced
-from test_sglang_startup import runner_of
+from test_sglang_startup import planned, runner_of, spelled
 
 import kjit
 from kjit.sglang import _fp8, _mla, _startup
@@ -126,10 +125,13 @@ def test_nothing_is_loaded_after_start_up(driver):
     ("kv_dtype", "has_scales"), [(torch.bfloat16, False), (torch.float8_e4m3fn, False), (torch.float8_e4m3fn, True)]
 )
 def test_a_models_plan_has_all_that_the_hooks_ask_for(kv_dtype, has_scales, tmp_path):
-    config = {"architectures": ["DeepseekV3ForCausalLM"], "torch_dtype": "bfloat16", "kv_lora_rank": 512}
+    config = {"architectures": ["DeepseekV3ForCausalLM"], "kv_lora_rank": 512}
     config |= {"qk_rope_head_dim": 64, "quantization_config": {"quant_method": "fp8", "weight_block_size": [128, 128]}}
-    (tmp_path / "config.json").write_text(json.dumps(config | ({"index_topk": 2048} if has_scales else {})))
+    # SGLang may pick an fp8 cache for a sparse model by itself, so that one's plan needs no flag.
+    plan = (
+        planned(config | {"index_topk": 2048}, tmp_path) if has_scales else planned(config, tmp_path, kv_dtype=kv_dtype)
+    )
     runner = fp8_runner(kv_dtype, has_scales=has_scales)
-    needs = {repr(need.spec()) for need in (*_fp8.needs(list(runner.model), runner), *_mla.needs(runner))}
+    needs = spelled([*_fp8.needs(list(runner.model), runner), *_mla.needs(runner)])
     assert len(needs) == 3
-    assert needs <= set(map(repr, kjit.plan_model(tmp_path, kv_dtype=kv_dtype)))
+    assert needs <= plan
