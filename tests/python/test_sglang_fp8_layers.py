@@ -3,6 +3,7 @@
 PyTorch stands in for the kernels on both sides, so a difference is one of wiring.
 """
 
+import functools
 import sys
 from contextlib import nullcontext
 from types import SimpleNamespace
@@ -92,10 +93,10 @@ def log(driver, monkeypatch):
 class Layer(torch.nn.Module):
     forward = qwen2.Qwen2DecoderLayer.forward
 
-    def __init__(self, gemm=TRITON):
+    def __init__(self, gemm=TRITON, width=WIDTH):
         super().__init__()
         config = Fp8Config(is_checkpoint_fp8_serialized=True, weight_block_size=[GROUP, GROUP])
-        self.mlp = qwen2.Qwen2MLP(HIDDEN, WIDTH, "silu", config)
+        self.mlp = qwen2.Qwen2MLP(HIDDEN, width, "silu", config)
         self.post_attention_layernorm = layernorm.RMSNorm(HIDDEN, 0.25).bfloat16()
         for parameter in self.parameters():
             parameter.data = torch.randn(parameter.shape).to(parameter.dtype)
@@ -161,22 +162,40 @@ def test_after_a_refusal_sglang_takes_both_steps(monkeypatch):
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
-        (lambda layer: setattr(layer, "forward", layer.step), "Layer.step is not code"),
-        (lambda layer: setattr(layer.mlp, "forward", layer.step), "Layer.step is not code"),
+        (lambda layer: setattr(layer, "forward", layer.step), "Layer.step has no one-launch form"),
+        (lambda layer: setattr(layer.mlp, "forward", layer.step), "Layer.step has no one-launch form"),
         (
             lambda layer: setattr(layer.mlp.gate_up_proj.quant_method, "w8a8_block_fp8_linear", quantize),
-            "quantize is not",
+            "quantize has no one-launch form",
         ),
         (lambda layer: setattr(layer.post_attention_layernorm, "cast_x_before_out_mul", True), "not sglang-kernel's"),
         (lambda _: get_context().override("test", enable_lora=True), "LoRA"),
     ],
 )
-def test_other_code_and_settings_are_left_alone(change, reason):
+def test_other_code_and_settings_are_left_alone(change, reason, caplog):
     layer = Layer()
     change(layer)
     layer.prepare()
     is_active, detail = kjit.sglang.status()["fused_fp8"]
     assert (is_active, reason in detail) == (False, True), detail
+    assert "fused_fp8" not in caplog.text
+
+
+def test_changed_code_is_left_alone_with_a_warning(log, monkeypatch, caplog):
+    forward = qwen2.Qwen2MLP.forward
+    monkeypatch.setattr(qwen2.Qwen2MLP, "forward", functools.wraps(forward)(lambda *args: forward(*args)))  # noqa: PLW0108
+    layer = Layer()
+    layer.prepare()
+    layer.step()
+    assert log.count("quantize") == 2
+    assert "fused_fp8: Qwen2MLP.forward is not SGLang 1.0.1's" in caplog.text
+
+
+def test_an_input_of_one_group_is_left_to_sglangs_per_token_kernel(log):
+    layer = Layer(width=GROUP)
+    layer.prepare()
+    layer.step()
+    assert log == [(2, 1), "quantize", (1, 4)]
 
 
 def test_fp16_is_left_alone():

@@ -10,10 +10,10 @@ torch = pytest.importorskip("torch")
 
 from sglang_calls import Tensor, arguments, call, installed, theirs_fixture  # noqa: F401
 from test_sglang_calls import spy_on
-from test_sglang_startup import runner_of
+from test_sglang_startup import planned, runner_of, spelled
 
 import kjit
-from kjit.sglang import _startup
+from kjit.sglang import _moe, _startup
 
 pytestmark = pytest.mark.usefixtures("installed")
 
@@ -26,6 +26,16 @@ def start_server(monkeypatch, *, attention_ranks=1, packs_ids=False):
     context = SimpleNamespace(get_parallel=lambda: SimpleNamespace(attn_dp_size=attention_ranks))
     monkeypatch.setitem(sys.modules, "sglang.srt.runtime_context", context)
     _startup.prepare(runner)
+    return runner
+
+
+def test_a_models_plan_has_all_that_start_up_loads(monkeypatch, tmp_path):
+    runner = start_server(monkeypatch)
+    modules = list(runner.model)
+    needs = spelled([*_startup._certain_needs(modules, runner), *_moe.needs(modules, runner)])
+    config = {"architectures": ["Glm4MoeForCausalLM"], "head_dim": 128, "num_key_value_heads": 8}
+    config |= {"n_routed_experts": 128, "n_shared_experts": 1, "num_experts_per_tok": 8}
+    assert (sum("moe_" in need for need in needs), needs - planned(config, tmp_path)) == (4, set())
 
 
 def test_experts_load_nothing_after_start_up(driver, theirs, monkeypatch):
@@ -39,8 +49,11 @@ def test_experts_load_nothing_after_start_up(driver, theirs, monkeypatch):
 
 
 @pytest.mark.parametrize("setting", [{"attention_ranks": 2}, {"packs_ids": True}])
-def test_a_server_that_may_need_sglangs_router_builds_it_at_the_first_call(setting, driver, theirs, monkeypatch):
+def test_a_server_that_may_need_sglangs_router_builds_it_at_the_first_call(
+    setting, driver, theirs, monkeypatch, caplog
+):
     start_server(monkeypatch, **setting)
+    assert "so SGLang will build its own" in caplog.text
     call("moe_route_warp")
     assert (len(driver.launches), theirs) == (1, ["build"])
 

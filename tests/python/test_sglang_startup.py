@@ -12,7 +12,7 @@ torch = pytest.importorskip("torch")
 from sglang_calls import Tensor, call, installed, theirs_fixture  # noqa: F401
 
 import kjit
-from kjit.sglang import _specs, _startup
+from kjit.sglang import _specs, _startup, _topk
 
 
 def runner_of(*layers):
@@ -66,21 +66,48 @@ START = """
 @pytest.mark.usefixtures("driver")
 def test_with_compiling_off_start_up_stops_and_names_every_miss(run_python):
     checks = """
+    _startup._topk._unhooked_form = lambda _: ""
+    runner = runner_of("GeluAndMul", "FusedMoE", "Indexer")
+    vars(runner.model[1]).update(num_experts=8, num_fused_shared_experts=0)
+    runner.model[2].index_topk = 2048
     with pytest.raises(kjit.NotCachedError) as raised:
-        _startup.prepare(runner_of("GeluAndMul"))
-    for wanted in ("act_and_mul", "argmax", "clamp_position", "copy_fields", "--model /models/mine"):
+        _startup.prepare(runner)
+    by_some_batches = ("moe_align", "moe_act_and_mul", "topk_v2")
+    for wanted in ("act_and_mul", "argmax", "clamp_position", "copy_fields", *by_some_batches, "--model /models/mine"):
         assert f"kjit prewarm {wanted}" in str(raised.value)
     assert "rmsnorm" not in str(raised.value)
     """
     run_python(START + checks, KJIT_NO_COMPILE="1")
 
 
+def planned(config, folder, **options):
+    (folder / "config.json").write_text(json.dumps({"torch_dtype": "bfloat16", **config}))
+    return set(map(repr, kjit.plan_model(folder, **options)))
+
+
+def spelled(needs):
+    return {repr(need.spec()) for need in needs}
+
+
+@pytest.mark.parametrize(
+    ("config", "indexer", "kernels"),
+    [
+        ({"model_type": "deepseek_v32", "index_topk": 2048}, "dsa.dsa_indexer", 1),
+        ({"model_type": "deepseek_v4"}, "dsv4.indexer", 1),
+        ({"model_type": "deepseek_v41", "index_topk": 512}, "dsv4.dsv41_sparse", 2),
+    ],
+)
+def test_a_models_plan_has_its_indexers_topk(config, indexer, kernels, tmp_path):
+    kind = type("Indexer", (), {"__module__": f"sglang.srt.layers.attention.{indexer}", "index_topk": 512})
+    needs = spelled(_topk.needs(kind()))
+    assert (len(needs), needs - planned(config, tmp_path)) == (kernels, set())
+
+
 @pytest.mark.parametrize("kv_dtype", [torch.bfloat16, torch.float8_e4m3fn])
 @pytest.mark.parametrize(("architecture", "norm"), [("Qwen3MoeForCausalLM", "rms"), ("LlamaForCausalLM", "none")])
 def test_a_models_plan_has_all_that_the_plugin_asks_for(architecture, norm, kv_dtype, tmp_path):
     shape = {"hidden_size": 2048, "num_attention_heads": 32, "num_key_value_heads": 4, "head_dim": 128}
-    config = {"architectures": [architecture], "torch_dtype": "bfloat16", "hidden_act": "silu", **shape}
-    (tmp_path / "config.json").write_text(json.dumps(config))
+    config = {"architectures": [architecture], "hidden_act": "silu", **shape}
     dtype, row_bytes = torch.bfloat16, 4 * 128 * kv_dtype.itemsize
     needs = [
         *(_specs.ARGMAX, _specs.CLAMP_POSITION, _specs.COPY_FIELDS, _specs.act_and_mul(dtype), _specs.rmsnorm(dtype)),
@@ -92,4 +119,4 @@ def test_a_models_plan_has_all_that_the_plugin_asks_for(architecture, norm, kv_d
         needs.append(_specs.qknorm(128, dtype))
     if kv_dtype == dtype:  # SGLang's own RoPE with a store
         needs.append(_specs.qknorm_rope_store(128, 128, True, dtype, dtype, "none"))
-    assert {repr(need.spec()) for need in needs} <= set(map(repr, kjit.plan_model(tmp_path, kv_dtype=kv_dtype)))
+    assert spelled(needs) <= planned(config, tmp_path, kv_dtype=kv_dtype)

@@ -4,7 +4,7 @@ SGLang finds `register` by itself. Importing this module imports neither SGLang 
 
     _table      which of SGLang's functions are hooked
     _hook       what every hook does: try kjit, else hand the call back, and count
-    _calls, _topk, _norms, _fp8, _mla    SGLang's signatures, on kjit's ops
+    _calls, _topk, _norms, _moe, _fp8, _mla    SGLang's signatures, on kjit's ops
     _attention, _layers      norm, RoPE and KV store in one launch, and the layers that may have it
     _fp8_layers the norms and SiLUs that also quantize a block-FP8 layer's input
     _startup    what happens in a server before graph capture, and once it is ready

@@ -8,27 +8,11 @@ from torch.compiler import is_compiling
 from .. import _ops
 from .._ops import Tensor
 from . import _specs
-from ._hook import REFUSALS, DeclinedError, Tally
-from ._status import HookStatus
+from ._hook import REFUSALS, DeclinedError, LayerTally
 
 FP8 = (torch.float8_e4m3fn, torch.float8_e5m2)
 
 _PADDING_SLOT = 0
-
-
-class LayerTally(Tally):
-    def __init__(self, name: str) -> None:
-        super().__init__(name)
-        self.fused = 0
-        self.left_alone: list[str] = []
-        """A reason for each layer that keeps SGLang's forward."""
-
-    def were_seen(self) -> bool:
-        return bool(self.fused or self.left_alone)
-
-    def status(self) -> HookStatus:
-        return super().status() if self.fused else HookStatus(False, self.left_alone[0])
-
 
 LAYERS = LayerTally("fused_attention")
 

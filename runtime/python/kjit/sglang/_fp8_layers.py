@@ -13,9 +13,9 @@ from torch.compiler import is_compiling
 from .. import _ops
 from .._ops import Tensor
 from . import _fp8, _layers, _norms
-from ._attention import FusedAttention, LayerTally
-from ._hook import REFUSALS, DeclinedError
-from ._known_code import DIGESTS, is_known
+from ._attention import FusedAttention
+from ._hook import REFUSALS, DeclinedError, LayerTally
+from ._known_code import DIGESTS, require
 
 _GROUP_SIZE = 128
 _GEMMS = "sglang.srt.layers.quantization.fp8_utils"
@@ -25,8 +25,7 @@ TALLY = LayerTally("fused_fp8")
 
 def _require_known(*functions: object) -> None:
     for function in functions:
-        if not any(is_known(function, name) for name in DIGESTS):
-            raise DeclinedError(f"{getattr(function, '__qualname__', function)} is not code that kjit knows")
+        require(function, *DIGESTS)
 
 
 def _wants_columns(linear: Any) -> bool:
@@ -42,6 +41,8 @@ def _wants_columns(linear: Any) -> bool:
     ):
         raise DeclinedError("the linear layer doesn't quantize its whole input in groups of 128")
     if gemm is gemms.triton_w8a8_block_fp8_linear:
+        if linear.weight.shape[1] == _GROUP_SIZE:
+            raise DeclinedError("the linear layer's input is one group wide, for which SGLang has another kernel")
         return False
     fits = gemms._deepgemm_block_fp8_supported(linear.weight.shape, method.weight_block_size, torch.bfloat16)
     if not fits or gemms._fp8_block_gemv_enabled():
@@ -66,7 +67,7 @@ class _Fused:
     def install(self, refusal: str) -> None:
         """Unless there is a reason why the kernel can't be used."""
         if refusal:
-            TALLY.left_alone.append(refusal)
+            TALLY.leave_alone(refusal)
         else:
             self._replace()
             TALLY.fused += 1
@@ -148,7 +149,7 @@ def fused_forwards(modules: list[Any], attention: list[FusedAttention], runner: 
     for layer in modules:
         if not (hasattr(layer, "post_attention_layernorm") and any(map(_fp8.group_size_of, layer.modules()))):
             continue
-        try:
+        with TALLY.examining():
             _layers.check_settings()
             _require_known(layer.forward)
             # Given fp8, the GEMMs return bf16. Blackwell's take other scales.
@@ -157,7 +158,3 @@ def fused_forwards(modules: list[Any], attention: list[FusedAttention], runner: 
             for kind, module, linear in _candidates(layer, attention):
                 if _fp8.group_size_of(linear):
                     yield kind(module, linear)
-        except DeclinedError as reason:
-            TALLY.left_alone.append(str(reason))
-        except (AttributeError, KeyError) as error:
-            TALLY.left_alone.append(f"the layer is not laid out as in SGLang 1.0.1: {error!r}")

@@ -1,10 +1,11 @@
 """What every hook does: it tries kjit, hands the call back to SGLang if kjit can't serve it, and keeps count."""
 
+import contextlib
 import inspect
 import logging
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from torch.compiler import is_compiling
@@ -27,6 +28,10 @@ class DeclinedError(Exception):
     """The call is SGLang's to serve."""
 
 
+class ChangedCodeError(DeclinedError):
+    """SGLang's code is not what the plugin was written for."""
+
+
 REFUSALS = (DeclinedError, Error, TypeError)
 """After any of these nothing has been written."""
 
@@ -34,6 +39,13 @@ REFUSALS = (DeclinedError, Error, TypeError)
 def decline_unknown(more: Arguments, unknown: Keywords) -> None:
     if more or unknown:
         raise DeclinedError(f"unknown argument {next(iter(unknown)) if unknown else 'by position'}")
+
+
+def decline_given(**options: object) -> None:
+    """For options that kjit lacks, each of which asks for nothing as None or False."""
+    for name, value in options.items():
+        if value is not None and value is not False:
+            raise DeclinedError(f"{name} is given")
 
 
 def other_bits_allowed() -> bool:
@@ -70,6 +82,39 @@ class Tally:
         status = HookStatus(True, next(iter(self.handed_back), ""))
         status.served, status.handed_back = self.served, dict(self.handed_back)
         return status
+
+
+class LayerTally(Tally):
+    """For a forward of kjit's that stands in for those of many layers."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.fused = 0
+        self.left_alone: list[str] = []
+        """A reason for each layer that keeps SGLang's forward."""
+
+    def leave_alone(self, reason: str, *, warn: bool = True) -> None:
+        if warn and reason not in self.left_alone:
+            LOGGER.warning("a layer keeps SGLang's forward in place of kjit's %s: %s", self.name, reason)
+        self.left_alone.append(reason)
+
+    @contextlib.contextmanager
+    def examining(self) -> Iterator[None]:
+        """Another release may fail the plugin's questions in any way, and its server must start all the same."""
+        try:
+            yield
+        except NotCachedError:
+            raise
+        except DeclinedError as reason:
+            self.leave_alone(str(reason), warn=isinstance(reason, ChangedCodeError))
+        except Exception as error:  # noqa: BLE001
+            self.leave_alone(f"this SGLang is not laid out as 1.0.1 is: {error!r}")
+
+    def were_seen(self) -> bool:
+        return bool(self.fused or self.left_alone)
+
+    def status(self) -> HookStatus:
+        return super().status() if self.fused else HookStatus(False, self.left_alone[0])
 
 
 class Hook(Tally):

@@ -5,6 +5,8 @@ import hashlib
 import inspect
 from types import CodeType
 
+from ._hook import ChangedCodeError, DeclinedError
+
 DIGESTS = {
     "srt.models.qwen3:Qwen3Attention.forward": "831ebf400e70d007",
     "srt.models.qwen3:Qwen3Attention.forward_prepare_native": "78b39ff632cf3397",
@@ -56,3 +58,13 @@ def is_known(function: object, name: str) -> bool:
     """Whether the function has that one's very source. Another plugin's wrapper around it has not."""
     code = getattr(function, "__code__", None)
     return code is not None and _digest_of(code) == DIGESTS[name]
+
+
+def require(function: object, *names: str) -> None:
+    """It must be one of these. One of another name is another model's; a namesake has been edited or wrapped."""
+    if any(is_known(function, name) for name in names):
+        return
+    found = getattr(function, "__qualname__", repr(function))
+    if any(name.endswith(f":{found}") for name in names):
+        raise ChangedCodeError(f"{found} is not SGLang 1.0.1's, or another plugin has hooked it")
+    raise DeclinedError(f"{found} has no one-launch form")

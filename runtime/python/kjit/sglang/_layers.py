@@ -8,17 +8,13 @@ import torch
 from ._attention import FP8, FusedAttention
 from ._calls import ONE_WARP_HEAD_DIMS
 from ._hook import DeclinedError
-from ._known_code import is_known
+from ._known_code import is_known, require
 
 # These store a layer's K and V through the pool and nowhere else. TensorRT-LLM's does too, unless the cache is fp8.
 _PLAIN_BACKENDS = ("triton", "fa3", "fa4", "flashinfer")
 
 # With one of these set, a layer runs a fused kernel of SGLang's.
 _OWN_FUSIONS = ("use_table_qk_norm_rope", "use_jit_qk_norm_rope", "use_fused_qk_norm_rope", "use_fused_qk_norm_mrope")
-
-
-class ChangedCodeError(DeclinedError):
-    """SGLang's code is not what the plugin was written for."""
 
 
 class _Family(NamedTuple):
@@ -45,16 +41,6 @@ _FAMILIES = (
 )
 
 
-def _require_code(function: object, name: str) -> None:
-    """A function of another name is another model's or pool's. One of the same name has been edited or wrapped."""
-    if is_known(function, name):
-        return
-    expected, found = name.partition(":")[2], getattr(function, "__qualname__", repr(function))
-    if found == expected:
-        raise ChangedCodeError(f"{expected} is not SGLang 1.0.1's, or another plugin has hooked it")
-    raise DeclinedError(f"{found} has no one-launch form")
-
-
 def _family_of(layer: Any) -> _Family:
     """Goes by the code, so that models which repeat or inherit a family's forward count too."""
     forward = layer.forward
@@ -63,10 +49,10 @@ def _family_of(layer: Any) -> _Family:
         if is_known(forward, f"{family.owner}.forward") or f"{family.owner}.forward".endswith(f":{name}"):
             for method in family.methods:
                 function = getattr(layer, method, None)
-                _require_code(function, f"{family.owner}.{method}")
+                require(function, f"{family.owner}.{method}")
             for helper in family.helpers:
                 function = getattr(function, "__globals__", {}).get(helper)
-                _require_code(function, f"srt.layers.qk_norm:{helper}")
+                require(function, f"srt.layers.qk_norm:{helper}")
             return family
     raise DeclinedError(f"{name} has no one-launch form")
 
@@ -109,7 +95,7 @@ def _check_pool(runner: Any, attn: Any) -> None:
     if type(pool) is not sys.modules["sglang.srt.mem_cache.memory_pool"].MHATokenToKVPool:
         raise DeclinedError(f"the KV pool is a {type(pool).__name__}")
     for method in ("set_kv_buffer", "_store_kv_layer"):
-        _require_code(getattr(pool, method), f"srt.mem_cache.memory_pool:MHATokenToKVPool.{method}")
+        require(getattr(pool, method), f"srt.mem_cache.memory_pool:MHATokenToKVPool.{method}")
     is_fp8 = pool.dtype in FP8
     backends = {runner.prefill_attention_backend_str, runner.decode_attention_backend_str}
     others = backends - {*_PLAIN_BACKENDS, *(() if is_fp8 else ("trtllm_mha",))}
@@ -131,12 +117,12 @@ def _check_pool(runner: Any, attn: Any) -> None:
 
 def _check_parts(layer: Any, dtype: Any, *, normed: bool) -> None:
     attn, rope = layer.attn, layer.rotary_emb
-    _require_code(attn.forward, "srt.layers.radix_attention:RadixAttention.forward")
+    require(attn.forward, "srt.layers.radix_attention:RadixAttention.forward")
     if not hasattr(rope, "_resolve_forward_method"):
         raise DeclinedError(f"{type(rope).__name__} has no one-launch form")
-    _require_code(rope.forward, "kernels.fused_op:BaseFusedOp.forward")
+    require(rope.forward, "kernels.fused_op:BaseFusedOp.forward")
     chosen = rope._forward_method or rope._resolve_forward_method()
-    _require_code(chosen, "srt.layers.rotary_embedding.base:RotaryEmbedding.forward_cuda")
+    require(chosen, "srt.layers.rotary_embedding.base:RotaryEmbedding.forward_cuda")
     norms = (layer.q_norm, layer.k_norm) if normed else ()
     _decline_any(
         {

@@ -12,7 +12,17 @@ from torch.compiler import is_compiling
 from .. import _ops
 from .._ops import Tensor
 from . import _specs
-from ._hook import LOGGER, OPS, DeclinedError, Hook, build_as_sglang_would, decline_unknown, hooks_of, partly_hooked
+from ._hook import (
+    LOGGER,
+    OPS,
+    DeclinedError,
+    Hook,
+    build_as_sglang_would,
+    decline_given,
+    decline_unknown,
+    hooks_of,
+    partly_hooked,
+)
 
 _ROUTER = f"{OPS}.moe.moe_route_warp"
 _SCORINGS = ("softmax", "sigmoid")
@@ -49,9 +59,7 @@ def moe_route_warp(
     **unknown: object,
 ) -> tuple[Tensor, Tensor]:
     decline_unknown(more, unknown)
-    for name, given in (("packed_out", packed_out), ("input_ids", input_ids), ("dp_real_rows", dp_real_rows)):
-        if given is not None:
-            raise DeclinedError(f"{name} is given")
+    decline_given(packed_out=packed_out, input_ids=input_ids, dp_real_rows=dp_real_rows)
     if scoring_func not in _SCORINGS:
         raise DeclinedError(f"scoring_func is {scoring_func}")
     experts, k = scores.shape[1], topk - num_fused_shared_experts
@@ -174,10 +182,8 @@ def _routers(modules: list[Any]) -> list[Any]:
 
 
 def needs(modules: list[Any], runner: Any) -> Iterator[_specs.Need]:
-    """What a model with experts is likely to call. Its gate's logits are in its own dtype or in fp32."""
+    """The routers that a model is likely to call. Its gate's logits are in its own dtype or in fp32."""
     layers = [module for module in modules if any(kind.__name__ == "FusedMoE" for kind in type(module).__mro__)]
-    if layers:
-        yield from (_specs.MOE_ALIGN, _specs.moe_act_and_mul(runner.dtype))
     counts = {layer.num_experts - layer.num_fused_shared_experts for layer in layers}.intersection(_SGLANG_ROUTES)
     picks = {router.top_k - router.num_shared_topk_slots for router in _routers(modules)}
     for experts, k, dtype in itertools.product(counts, picks, (runner.dtype, torch.float32)):
@@ -191,5 +197,5 @@ def prepare(modules: list[Any]) -> None:
         return
     parallel = sys.modules["sglang.srt.runtime_context"].get_parallel()
     if parallel.attn_dp_size > 1 or any(router.fused_gate_packed_ids for router in routers):
-        LOGGER.info("kjit: SGLang builds its own router too, for packed ids or data-parallel attention")
+        LOGGER.warning("kjit has no router for packed ids or data-parallel attention, so SGLang will build its own")
         partly_hooked.add(_ROUTER)

@@ -9,12 +9,9 @@ from .._errors import Error, NotCachedError
 from .._runtime import preload
 from . import _fp8, _fp8_layers, _layers, _mla, _moe, _specs, _topk
 from ._attention import FP8, LAYERS, FusedAttention
-from ._hook import LOGGER, REFUSALS, DeclinedError, Function, other_bits_allowed
+from ._hook import LOGGER, REFUSALS, Function, other_bits_allowed
 from ._specs import Need
 from ._status import NvccBuild
-
-# Another release may fail the plugin's questions in any way, and its server must start all the same.
-_UNFAMILIAR = "this SGLang is not laid out as 1.0.1 is: {!r}"
 
 
 class _Nvcc:
@@ -46,24 +43,16 @@ def _is_attention(module: Any) -> bool:
     return type(getattr(module, "attn", None)).__name__ == "RadixAttention"
 
 
-def _leave_alone(reason: str, *, warn: bool) -> None:
-    if warn and reason not in LAYERS.left_alone:
-        LOGGER.warning("kjit leaves attention to SGLang's forward: %s", reason)
-    LAYERS.left_alone.append(reason)
-
-
 def _fused_forwards(layers: list[Any], runner: Any) -> Iterator[FusedAttention]:
     for layer in layers:
-        try:
+        with LAYERS.examining():
             _layers.check_settings()
             yield _layers.fused_forward(layer, runner)
-        except DeclinedError as reason:
-            _leave_alone(str(reason), warn=isinstance(reason, _layers.ChangedCodeError))
-        except Exception as error:  # noqa: BLE001
-            _leave_alone(_UNFAMILIAR.format(error), warn=True)
 
 
-def _certain_needs(names: set[str], runner: Any) -> Iterator[Need]:
+def _certain_needs(modules: list[Any], runner: Any) -> Iterator[Need]:
+    """A miss of these stops start-up. Some are first called by a long prompt or a large batch."""
+    names = _class_names(modules)
     if runner.is_generation:
         yield from (_specs.ARGMAX, _specs.CLAMP_POSITION)
     yield _specs.COPY_FIELDS
@@ -71,6 +60,10 @@ def _certain_needs(names: set[str], runner: Any) -> Iterator[Need]:
         yield _specs.act_and_mul(runner.dtype)
     if names & {"RMSNorm", "GemmaRMSNorm", "Gemma3RMSNorm"}:
         yield _specs.rmsnorm(runner.dtype)
+    if "FusedMoE" in names:
+        yield from (_specs.MOE_ALIGN, _specs.moe_act_and_mul(runner.dtype))
+    for module in modules:
+        yield from _topk.needs(module)
 
 
 def _likely_needs(modules: list[Any], forwards: list[FusedAttention], runner: Any) -> Iterator[Need]:
@@ -88,7 +81,6 @@ def _likely_needs(modules: list[Any], forwards: list[FusedAttention], runner: An
             yield _specs.store_cache(per_dim * attn.qk_head_dim, per_dim * attn.v_head_dim)
             if type(getattr(module, "q_norm", None)).__name__ == "RMSNorm":
                 yield _specs.qknorm(attn.head_dim, runner.dtype)
-        yield from _topk.needs(module)
 
 
 def _load(certain: list[Need], likely: list[Need], model_path: str) -> dict[Need, str]:
@@ -123,31 +115,26 @@ def _fp8_refusal(forward: FusedAttention) -> str:
 def prepare(runner: Any) -> None:
     """Loads the kernels that the model will call, and gives its attention layers the one-launch forward."""
     modules = list(runner.model.modules())
-    names = _class_names(modules)
     _topk.prepare(modules)
     _moe.prepare(modules)
 
     forwards = list(_fused_forwards([module for module in modules if _is_attention(module)], runner))
     quantizers = list(_fp8_layers.fused_forwards(modules, forwards, runner))
-    certain = [*_certain_needs(names, runner), *(each.need for each in forwards), *(each.need for each in quantizers)]
+    certain = [*_certain_needs(modules, runner), *(each.need for each in forwards), *(each.need for each in quantizers)]
     likely = [*_likely_needs(modules, forwards, runner), *_fp8.needs(modules, runner), *_mla.needs(runner)]
     refusals = _load(certain, likely, runner.model_config.model_path)
     for quantizer in quantizers:
         quantizer.install(refusals.get(quantizer.need, ""))
     for forward in forwards:
         if reason := refusals.get(forward.need) or _fp8_refusal(forward):
-            _leave_alone(reason, warn=True)
+            LAYERS.leave_alone(reason)
         else:
             forward.layer.forward = forward
             LAYERS.fused += 1
 
 
 def prepare_then_capture(original: Function, scheduler: Any, /, *args: Any, **kwargs: Any) -> Any:
-    try:
+    # If this fails, the hooks on functions still work: each builds its kernel at its first call.
+    with LAYERS.examining():
         prepare(scheduler.tp_worker.model_runner)
-    except NotCachedError:
-        raise
-    except Exception as error:  # noqa: BLE001
-        # The hooks on functions need none of this: each builds its kernel at its first call.
-        _leave_alone(_UNFAMILIAR.format(error), warn=True)
     return original(scheduler, *args, **kwargs)

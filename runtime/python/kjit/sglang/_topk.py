@@ -1,6 +1,7 @@
 """SGLang 1.0.1's top-k on kjit: all that DeepSeek V3.2 and V4 call on one attention rank."""
 
 import inspect
+import math
 import sys
 from collections.abc import Iterable
 from typing import Any
@@ -9,7 +10,7 @@ import torch
 from torch.compiler import is_compiling
 
 from .. import _ops
-from .._ops import Tensor
+from .._ops import DType, Tensor
 from . import _specs
 from ._hook import (
     LOGGER,
@@ -20,6 +21,7 @@ from ._hook import (
     Hook,
     Keywords,
     build_as_sglang_would,
+    decline_given,
     decline_unknown,
     hooks_of,
     partly_hooked,
@@ -146,23 +148,7 @@ def topk_transform_bf16_small(
     _select(scores, seq_lens, out_page_indices, page_tables=page_table, page_size=page_size)
 
 
-# DeepSelect's options that kjit lacks, each with the value that asks for nothing.
-_UNUSED: Keywords = {
-    "sorted": False,
-    "begin": None,
-    "hint": None,
-    "indices_type": torch.int32,
-    "return_value": False,
-    "abort_when_nan_found": False,
-}
-
-
-def _deep_select(
-    scores: Tensor, k: int, end: Tensor | None, out: Tensor | None, fill: int, options: Keywords, **form: Any
-) -> Tensor:
-    for name, value in options.items():
-        if name != "value_oob_fill_value" and (name not in _UNUSED or value is not _UNUSED[name]):
-            raise DeclinedError(f"DeepSelect's {name} is given")
+def _deep_select(scores: Tensor, k: int, end: Tensor | None, out: Tensor | None, fill: int, **form: Any) -> Tensor:
     if fill != -1:
         raise DeclinedError(f"idx_oob_fill_value is {fill}, and kjit pads with -1")
     rows, width = scores.shape
@@ -175,34 +161,50 @@ def _deep_select(
 
 
 def topk(
-    input: Tensor,
+    input: Tensor,  # noqa: A002
     topk: int,
-    *,
+    *more: object,
+    sorted: bool = False,  # noqa: A002
+    begin: Tensor | None = None,
     end: Tensor | None = None,
+    indices_type: DType = torch.int32,
     sorted_index: bool = False,
+    hint: Tensor | None = None,
     output_idx: Tensor | None = None,
     output_idx_offset: Tensor | None = None,
     idx_oob_fill_value: int = 2**31 - 1,
-    **options: object,
+    value_oob_fill_value: float = -math.inf,  # only counts with return_value
+    return_value: bool = False,
+    abort_when_nan_found: bool = False,
+    **unknown: object,
 ) -> tuple[None, Tensor]:
+    decline_unknown(more, unknown)
+    decline_given(
+        sorted=sorted, begin=begin, hint=hint, return_value=return_value, abort_when_nan_found=abort_when_nan_found
+    )
+    if indices_type != torch.int32:
+        raise DeclinedError(f"indices_type is {indices_type}")
     form = {"out_offsets": output_idx_offset, "sorted": sorted_index}
-    return None, _deep_select(input, topk, end, output_idx, idx_oob_fill_value, options, **form)
+    return None, _deep_select(input, topk, end, output_idx, idx_oob_fill_value, **form)
 
 
 def topk_page_transform(
-    input: Tensor,
+    input: Tensor,  # noqa: A002
     topk: int,
-    *,
+    *more: object,
     page_table: Tensor,
     page_size: int,
     end: Tensor | None = None,
     sorted_index: bool = False,
     output_idx: Tensor | None = None,
     idx_oob_fill_value: int = -1,
-    **options: object,
+    abort_when_nan_found: bool = False,
+    **unknown: object,
 ) -> Tensor:
+    decline_unknown(more, unknown)
+    decline_given(abort_when_nan_found=abort_when_nan_found)
     form = {"page_tables": page_table, "page_size": page_size, "sorted": sorted_index}
-    return _deep_select(input, topk, end, output_idx, idx_oob_fill_value, options, **form)
+    return _deep_select(input, topk, end, output_idx, idx_oob_fill_value, **form)
 
 
 class PlannedHook(Hook):
