@@ -114,11 +114,12 @@ Build Builder::build(const Spec& spec, Target target, Request request) {
 
 Build Builder::build_with(const Tools& found, const Spec& spec, Target target, Request request) {
   Permit permit(*config_, *log_, cache_, {config_->jobs, request.jobs});
-  RemoteBuild remote(remote_.get(), target);
+  RemoteBuild remote(remote_.get(), spec, target, recipes_.line_tables());
   for (bool is_stale = false;;) {
     Job job{&found, &spec, target, request, request.insists() || !config_->no_compile, label(spec, target), &remote};
     job.recipe = timed(counters_->disk_nanoseconds, [&] {
-      return is_stale ? recipes_.make_whole(spec, target, found.search) : recipes_.make(spec, target, found.search);
+      return is_stale ? recipes_.make_whole(spec, target, found.search)
+                      : recipes_.make(spec, target, found.search, &remote);
     });
     job.key = key_of(job.recipe);
     if (std::optional<Build> hit = find_cached(job)) return std::move(*hit);
@@ -131,7 +132,7 @@ Build Builder::build_with(const Tools& found, const Spec& spec, Target target, R
     Duty::run_all();
     const bool is_permitted = permit.try_acquire({job.key, found.nvrtc->identity});
     if (is_permitted) {
-      const bool is_leased = remote.try_lease(job.key);
+      const bool is_leased = remote.try_lease({job.key, found.nvrtc->identity});
       // The last holder of the lock or the lease may have finished since the first look.
       if (std::optional<Build> hit = find_cached(job)) return std::move(*hit);
       try {
@@ -166,17 +167,25 @@ std::optional<Build> Builder::find_cached(Job& job) {
   }
   ++counters_->disk_hits;
   (*log_)(LogLevel::kDebug, "found {} in the cache", job.what);
-  if (job.request.insists()) job.remote->replenish(*entry);
+  if (job.request.insists()) {
+    if (job.recipe.is_heavy) recipes_.share(*job.spec, job.tools->search, *job.remote);
+    job.remote->replenish(*entry);
+  }
   return Build{std::move(*entry), true};
 }
 
 /// From the remote cache, and onto the disk. It chooses among compilers as `find_entry` does.
-std::optional<Entry> Builder::fetch_entry(const Job& job) {
+std::optional<Entry> Builder::fetch_entry(Job& job) {
   const std::optional<NvrtcFile>& nvrtc = job.tools->nvrtc;
+  const bool can_compile = job.may_compile && nvrtc;
+  const auto is_loadable = [this](const Entry& variant) { return can_load(*driver_, variant); };
   std::optional<Entry> entry =
-      job.may_compile && nvrtc
-          ? job.remote->find({job.key, nvrtc->identity})
-          : job.remote->find_variant(job.key, [this](const Entry& variant) { return can_load(*driver_, variant); });
+      can_compile ? job.remote->find({job.key, nvrtc->identity}) : job.remote->find_variant(job.key, is_loadable);
+  if (!entry && !can_compile && job.doubt.empty()) {
+    const auto choose = [&](std::span<const Description> builds) { return choose_on_trust(job, builds); };
+    const Digest& file = job.recipe.sources[RemoteBuild::kTemplateSource].file_digest;
+    entry = job.remote->find_in_family(file, choose, is_loadable);
+  }
   if (!entry) return std::nullopt;
   ++counters_->remote_hits;
   timed(counters_->disk_nanoseconds, [&] { cache_.try_save(*entry); });
@@ -203,14 +212,17 @@ std::optional<Entry> Builder::find_entry(Job& job, const Digest& key) {
 }
 
 std::optional<Entry> Builder::find_on_trust(Job& job) {
-  const std::vector<Description> builds =
-      builds_of_family(cache_.layers(), family_of(*job.spec, job.target, recipes_.line_tables()));
+  const std::uint64_t family = family_of(*job.spec, job.target, recipes_.line_tables());
+  const std::optional<Digest> key = choose_on_trust(job, builds_of_family(cache_.layers(), family));
+  return key ? find_entry(job, *key) : std::nullopt;
+}
+
+std::optional<Digest> Builder::choose_on_trust(Job& job, std::span<const Description> builds) const {
   if (builds.empty()) return std::nullopt;
   SourceSet sources = recipes_.sources_of(*job.spec, job.tools->search);
   const std::optional<Digest> key = choose_build(builds, sources, has_line_table(job.recipe), job.doubt);
-  if (!key) return std::nullopt;
-  (*log_)(LogLevel::kInfo, "taking the sources of {} that this host lacks on trust", job.what);
-  return find_entry(job, *key);
+  if (key) (*log_)(LogLevel::kInfo, "taking the sources of {} that this host lacks on trust", job.what);
+  return key;
 }
 
 void Builder::fail_uncached(const Job& job) const {
@@ -239,6 +251,7 @@ Build Builder::compile_and_save(Job& job, Refusal& refusal, Permit& permit) {
   });
   (*log_)(LogLevel::kInfo, "compiled {} in {:.3f} s{}", job.what,
           std::chrono::duration<double>(job.watch.elapsed()).count(), aside(build.differences));
+  if (job.recipe.is_heavy) recipes_.share(*job.spec, job.tools->search, *job.remote);
   job.remote->upload(build.entry, job.request.insists());
   if (compiled.identity != job.tools->nvrtc->identity) find_tools();  // It was upgraded in place.
   return build;

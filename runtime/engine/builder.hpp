@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -82,7 +83,8 @@ class Builder {
   std::optional<Build> find_cached(Job& job);
   std::optional<Entry> find_entry(Job& job, const Digest& key);
   std::optional<Entry> find_on_trust(Job& job);
-  std::optional<Entry> fetch_entry(const Job& job);
+  std::optional<Digest> choose_on_trust(Job& job, std::span<const Description> builds) const;
+  std::optional<Entry> fetch_entry(Job& job);
   [[noreturn]] void fail_uncached(const Job& job) const;
   Build compile_and_save(Job& job, Refusal& refusal, Permit& permit);
   const Recipe& whole_recipe(Job& job) const;

@@ -9,6 +9,7 @@
 #include "base/once.hpp"
 #include "cache/shelf.hpp"
 #include "compile/build_id.hpp"
+#include "remote/remote_build.hpp"
 #include "spec/builtin.hpp"
 
 namespace kjit {
@@ -22,6 +23,11 @@ constexpr std::size_t kWorthRewriting = 16;
 
 struct Record {
   Evidence evidence;
+  Survey survey;
+};
+
+/// Ends the reading of a template's sources, since the server has their survey.
+struct Fetched {
   Survey survey;
 };
 
@@ -116,52 +122,80 @@ Recipes::Recipes(const Config& config, const DiskCache& cache, const Log& log)
   if (cache.writable()) lines_.copies = Shelf(*cache.writable(), kSourceShelf).folder();
 }
 
-Recipe Recipes::make(const Spec& spec, Target target, const SearchPath& search) const {
-  return finish(spec, target, sources_of(spec, search));
+Recipe Recipes::make(const Spec& spec, Target target, const SearchPath& search, RemoteBuild* remote) const {
+  return finish(spec, target, sources_of(spec, search, remote));
 }
 
 Recipe Recipes::make_whole(const Spec& spec, Target target, const SearchPath& search) const {
   return finish(spec, target, read(spec.declaration(), search));
 }
 
-SourceSet Recipes::sources_of(const Spec& spec, const SearchPath& search) const {
+SourceSet Recipes::sources_of(const Spec& spec, const SearchPath& search, RemoteBuild* remote) const {
   const Declaration& declaration = spec.declaration();
   std::optional<Survey> survey = is_builtin(spec) ? std::nullopt : recall(name_of_survey(declaration, search));
-  return survey ? SourceSet(declaration, search, *std::move(survey)) : read(declaration, search);
+  return survey ? SourceSet(declaration, search, *std::move(survey)) : read(declaration, search, remote);
 }
 
-SourceSet Recipes::read(const Declaration& declaration, const SearchPath& search) const {
-  SourceSet sources(declaration, search);
+void Recipes::share(const Spec& spec, const SearchPath& search, RemoteBuild& remote) const {
+  if (!remote.may_write()) return;
+  const Digest name = name_of_survey(spec.declaration(), search);
+  any_copy(name, [&](std::string_view bytes) {
+    remote.upload_survey(name, bytes);
+    return true;
+  });
+}
+
+SourceSet Recipes::read(const Declaration& declaration, const SearchPath& search, RemoteBuild* remote) const try {
+  SourceSet sources(declaration, search, [&] {
+    if (remote == nullptr) return;
+    if (std::optional<Survey> survey = fetch(name_of_survey(declaration, search), *remote))
+      throw Fetched{*std::move(survey)};
+  });
   if (!sources.survey().is_heavy()) return sources;
   (*log_)(LogLevel::kDebug, "read the {} sources of {}", sources.files().size(), declaration.name);
   if (const std::optional<Evidence> evidence = sources.evidence()) {
     save(name_of_survey(declaration, search), encode(*evidence, sources.survey()));
   }
   return sources;
+} catch (Fetched& fetched) {
+  return {declaration, search, std::move(fetched.survey)};
 }
 
 std::optional<Survey> Recipes::recall(const Digest& name) const {
-  auto& memory = for_this_process<Memory>();
-  const auto confirm = [&](std::string_view bytes) -> std::optional<Survey> {
-    std::optional<Record> record = decode(bytes);
+  std::optional<Record> record;
+  const bool holds = any_copy(name, [&](std::string_view bytes) {
+    record = decode(bytes);
     const std::optional<std::size_t> settled = record ? record->evidence.check() : std::nullopt;
-    if (!record || !settled) return std::nullopt;
-    if (*settled >= kWorthRewriting) save(name, encode(record->evidence, record->survey));
-    return std::move(record->survey);
-  };
-  if (const std::shared_ptr<const std::string> bytes = memory.find(name)) {
-    if (std::optional<Survey> survey = confirm(*bytes)) return survey;
-  }
+    if (record && settled >= kWorthRewriting) save(name, encode(record->evidence, record->survey));
+    return settled.has_value();
+  });
+  return holds && record ? std::optional(std::move(record->survey)) : std::nullopt;
+}
+
+/// Another host's stamps count for nothing, so this reads every file. That still spares following their includes.
+std::optional<Survey> Recipes::fetch(const Digest& name, RemoteBuild& remote) const {
+  std::optional<Record> record = decode(remote.find_survey(name).value_or(""));
+  if (!record) return std::nullopt;
+  for (SeenFile& file : record->evidence.files) file.is_settled = false;
+  if (!record->evidence.check()) return std::nullopt;
+  save(name, encode(record->evidence, record->survey));
+  return std::move(record->survey);
+}
+
+/// Tries this process's copy, and then each layer's.
+bool Recipes::any_copy(const Digest& name, const std::function<bool(std::string_view)>& suits) const {
+  const std::shared_ptr<const std::string> kept = for_this_process<Memory>().find(name);
+  if (kept && suits(*kept)) return true;
   for (const Store& store : cache_->layers()) {
     try {
       const bool is_writable = cache_->writable() && &store == &cache_->layers().front();
       const std::optional<std::string> bytes = Shelf(store, kSurveyShelf).read(name.hex(), is_writable);
-      if (std::optional<Survey> survey = bytes ? confirm(*bytes) : std::nullopt) return survey;
+      if (bytes && suits(*bytes)) return true;
     } catch (const Error& error) {
       (*log_)(LogLevel::kDebug, "{}; reading the headers instead", error.what());
     }
   }
-  return std::nullopt;
+  return false;
 }
 
 void Recipes::save(const Digest& name, const std::string& bytes) const {

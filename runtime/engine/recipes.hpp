@@ -9,8 +9,10 @@
 // own build, so no release reads another's.
 
 #include <atomic>
+#include <functional>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "base/log.hpp"
 #include "cache/disk_cache.hpp"
@@ -18,21 +20,27 @@
 
 namespace kjit {
 
+class RemoteBuild;
+
 class Recipes {
  public:
   Recipes(const Config& config, const DiskCache& cache, const Log& log);
 
-  /// It may be only an outline.
-  Recipe make(const Spec& spec, Target target, const SearchPath& search) const;
+  /// It may be only an outline. The server is asked only for a heavy template's survey, and only if this host has none.
+  Recipe make(const Spec& spec, Target target, const SearchPath& search, RemoteBuild* remote = nullptr) const;
   /// It has its texts.
   Recipe make_whole(const Spec& spec, Target target, const SearchPath& search) const;
 
-  SourceSet sources_of(const Spec& spec, const SearchPath& search) const;
+  SourceSet sources_of(const Spec& spec, const SearchPath& search, RemoteBuild* remote = nullptr) const;
+  /// Gives the server this host's survey, if it has one.
+  void share(const Spec& spec, const SearchPath& search, RemoteBuild& remote) const;
   const LineTables& line_tables() const { return lines_; }
 
  private:
-  SourceSet read(const Declaration& declaration, const SearchPath& search) const;
+  SourceSet read(const Declaration& declaration, const SearchPath& search, RemoteBuild* remote = nullptr) const;
   std::optional<Survey> recall(const Digest& name) const;
+  std::optional<Survey> fetch(const Digest& name, RemoteBuild& remote) const;
+  bool any_copy(const Digest& name, const std::function<bool(std::string_view)>& suits) const;
   void save(const Digest& name, const std::string& bytes) const;
   Recipe finish(const Spec& spec, Target target, SourceSet sources) const;
 

@@ -50,10 +50,10 @@ Lease::Lease(RemoteCache& cache)
       name_(holder_name()),
       heartbeat_([this](Progress progress) { renew(progress); }) {}
 
-bool Lease::try_take(const Digest& key, RemoteCache::Budget& budget) {
+bool Lease::try_take(std::string_view subject, RemoteCache::Budget& budget) {
   release();
   if (term_.count() <= 0) return true;
-  key_ = RemoteCache::key_of("lease:" + key.hex());
+  key_ = RemoteCache::key_of(subject);
   Commands commands = ask_who_holds(key_);
   const Access access = cache_->allows(Access::kWrite) ? Access::kWrite : Access::kRead;
   if (access == Access::kWrite) {
@@ -66,9 +66,12 @@ bool Lease::try_take(const Digest& key, RemoteCache::Budget& budget) {
 
 void Lease::wait(std::string_view what) {
   ++waits_;
-  cache_->log()(LogLevel::kInfo, "waiting for {} to compile {}", excerpt(holder_.substr(0, holder_.find(' '))), what);
+  const std::string host = excerpt(holder_.substr(0, holder_.find(' ')));
+  cache_->log()(LogLevel::kInfo, "waiting for {} to compile {}", host, what);
+  // Leases are not signed, so without a limit the server could stop every build.
+  Patience patience(cache_->config().compile_timeout);
   const Clock::time_point start = Clock::now();
-  for (Clock::time_point poll_due = start;;) {
+  for (Clock::time_point poll_due = start; !patience.is_spent();) {
     timed(cache_->counters().remote_nanoseconds, [] { std::this_thread::sleep_for(kWaitStep); });
     Duty::run_all();
     const Clock::time_point now = Clock::now();
@@ -77,6 +80,9 @@ void Lease::wait(std::string_view what) {
     RemoteCache::Budget budget = cache_->config().remote_timeout;
     if (holder_in(cache_->ask(Access::kRead, ask_who_holds(key_), budget)) != holder_) return;
   }
+  waits_ = kMostWaits;
+  cache_->log()(LogLevel::kWarn, "{} has held the lease on {} for longer than KJIT_COMPILE_TIMEOUT; compiling it here",
+                host, what);
 }
 
 // Neither of these checks that the lease is still this holder's. At worst that costs one more compile, and a check

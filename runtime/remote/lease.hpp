@@ -4,7 +4,6 @@
 #include <string>
 #include <string_view>
 
-#include "base/digest.hpp"
 #include "base/waiting.hpp"
 #include "remote/remote_cache.hpp"
 
@@ -24,9 +23,9 @@ class Lease {
   ~Lease() { release(); }
 
   /// Whether to compile now: false if another host is at it. A host that may not write never holds the lease.
-  bool try_take(const Digest& key, RemoteCache::Budget& budget);
+  bool try_take(std::string_view subject, RemoteCache::Budget& budget);
 
-  /// After a false from `try_take`: waits until that host has finished or died.
+  /// After a false from `try_take`: waits until that host has finished or died, but no longer than a compile may take.
   void wait(std::string_view what);
 
  private:

@@ -64,11 +64,6 @@ RemoteCache::RemoteCache(const Config& config, const Log& log, Counters& counter
 
 // Values.
 
-std::optional<std::string> RemoteCache::get(std::string_view name, std::string_view part) {
-  Budget budget = config_->remote_timeout;
-  return get(name, part, budget);
-}
-
 std::optional<std::string> RemoteCache::get(std::string_view name, std::string_view part, Budget& budget) {
   const std::vector<Reply> replies = ask(Access::kRead, {{"HGET", key_of(name), std::string(part)}}, budget);
   return replies.empty() || replies[0].kind == Reply::Kind::kNil ? std::nullopt : open(name, part, replies[0].text);
@@ -104,11 +99,6 @@ std::string RemoteCache::put_if_absent(std::string_view name, std::string bytes,
   return bytes;
 }
 
-void RemoteCache::put(std::string_view name, std::string_view bytes, std::string_view part) {
-  Budget budget = config_->remote_timeout;
-  put(name, bytes, part, &budget);
-}
-
 void RemoteCache::put(std::string_view name, std::string_view bytes, std::string_view part, Budget* budget) {
   std::optional<std::string> value = close(name, part, bytes);
   if (!value) return;
@@ -120,6 +110,12 @@ void RemoteCache::put(std::string_view name, std::string_view bytes, std::string
   posts_.post(seal().client(), std::move(commands), [this](const Answer& answer) {
     if (accept(Access::kWrite, answer)) ++counters_->remote_uploads;
   });
+}
+
+void RemoteCache::put_hint(std::string_view name, std::string_view bytes, std::string_view part) {
+  if (std::optional<std::string> value = close(name, part, bytes)) {
+    post(Access::kWrite, set_field("HSET", name, part, std::move(*value)));
+  }
 }
 
 std::optional<std::string> RemoteCache::close(std::string_view name, std::string_view part, std::string_view bytes) {

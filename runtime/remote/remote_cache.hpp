@@ -26,17 +26,18 @@ class RemoteCache {
   /// Throws kInvalidArgument for a malformed setting. Loads and opens nothing yet.
   RemoteCache(const Config& config, const Log& log, Counters& counters);
 
-  std::optional<std::string> get(std::string_view name, std::string_view part = {});
+  /// Each of these has a timeout of its own.
   std::map<std::string, std::string> get_parts(std::string_view name);
   /// Gives the bytes that stand: an earlier writer's, or else these.
-  std::string put_if_absent(std::string_view name, std::string bytes, std::string_view part = {});
-  void put(std::string_view name, std::string_view bytes, std::string_view part = {});
+  std::string put_if_absent(std::string_view name, std::string bytes, std::string_view part);
 
-  /// The same, as steps of a job.
+  /// These are steps of a job.
   std::optional<std::string> get(std::string_view name, std::string_view part, Budget& budget);
   std::map<std::string, std::string> get_parts(std::string_view name, Budget& budget);
   /// With no budget it doesn't wait.
   void put(std::string_view name, std::string_view bytes, std::string_view part, Budget* budget);
+  /// For what only helps to find an entry. It doesn't wait, and doesn't count as an upload.
+  void put_hint(std::string_view name, std::string_view bytes, std::string_view part);
 
   /// A server that is full, a replica, or closed to this user's writes is still read.
   enum class Access : std::uint8_t { kRead, kWrite };

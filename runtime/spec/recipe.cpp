@@ -92,7 +92,7 @@ std::uint64_t family_of(const Spec& spec, Target target, const LineTables& lines
   // How a dtype is spelled may depend on the headers, so here it is spelled as if there were none.
   const Declaration& declaration = spec.declaration();
   const SearchPath nowhere;
-  const SourceSet nothing(declaration, nowhere, {});
+  const SourceSet nothing(declaration, nowhere, Survey());
   Speller speller(spec, nothing);
   const std::string name = declaration.file.empty() ? declaration.name + ".cuh" : declaration.file.filename().string();
   return wire_digest(kKeyVersion, spell_recipe(spec, target, speller, lines), name,

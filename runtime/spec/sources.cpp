@@ -23,8 +23,8 @@ std::string fit_for_source(std::string_view name) {
 
 }  // namespace
 
-SourceSet::SourceSet(const Declaration& declaration, const SearchPath& search)
-    : declaration_(&declaration), search_(&search) {
+SourceSet::SourceSet(const Declaration& declaration, const SearchPath& search, std::function<void()> when_heavy)
+    : declaration_(&declaration), search_(&search), when_heavy_(std::move(when_heavy)) {
   add(find_template());
   read_definitions();
   read_pending();
@@ -32,6 +32,7 @@ SourceSet::SourceSet(const Declaration& declaration, const SearchPath& search)
   survey_.included = survey_.sources.size();
   add_standard_headers();
   if (!computed_.empty()) add_named_in_comments();
+  when_heavy_ = nullptr;
 }
 
 SourceSet::SourceSet(const Declaration& declaration, const SearchPath& search, Survey remembered)
@@ -175,6 +176,7 @@ void SourceSet::read_pending() {
     source.digest = source.text == file.text && !file.is_alias ? source.file_digest : Digest::of(source.text);
     survey_.bytes += source.text.size();
     survey_.sources.push_back(std::move(source));
+    if (when_heavy_ && survey_.is_heavy()) std::exchange(when_heavy_, nullptr)();
   }
 }
 

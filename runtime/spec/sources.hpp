@@ -8,6 +8,7 @@
 // apart, and `#pragma once` holds for a file that is reached by two routes.
 
 #include <deque>
+#include <functional>
 #include <map>
 #include <optional>
 #include <set>
@@ -58,8 +59,9 @@ struct SearchPath {
 
 class SourceSet {
  public:
-  /// Reads the template and all that it includes. Both arguments must outlive the set.
-  SourceSet(const Declaration& declaration, const SearchPath& search);
+  /// Reads the template and all that it includes. The first two arguments must outlive the set. `when_heavy` is
+  /// called as soon as the sources prove heavy, and may throw to spare reading the rest.
+  SourceSet(const Declaration& declaration, const SearchPath& search, std::function<void()> when_heavy = nullptr);
   /// Reads nothing, but takes up what such a set found earlier.
   SourceSet(const Declaration& declaration, const SearchPath& search, Survey remembered);
 
@@ -119,6 +121,7 @@ class SourceSet {
 
   const Declaration* declaration_;
   const SearchPath* search_;
+  std::function<void()> when_heavy_;
   std::deque<Found> files_;
   std::vector<Found> postponed_;  ///< Standard headers, which join `files_` once the template's own are all there.
   Survey survey_;                 ///< Its sources are those of `files_` that have been read.

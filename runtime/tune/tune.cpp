@@ -93,7 +93,7 @@ class Tuner {
     }
 
     // Whoever sees the record must find the cubins that go with it.
-    for (const Spec& needed : {spec, with_choice(spec, record->choice).value_or(spec)}) publish(entry_of(needed, job));
+    for (const Spec& needed : {spec, with_choice(spec, record->choice).value_or(spec)}) publish(needed, job);
     record = records().settle(*record);
     engine_->winners().forget(spec.template_id());
     const Tuned& served = engine_->winners().choose(job.context, spec, job.example->sizes, job.example->entry);
@@ -119,10 +119,13 @@ class Tuner {
     return engine_->build_loadable(spec, job.destination()).value().entry;
   }
 
-  void publish(const Entry& entry) {
-    const DiskCache& cache = engine_->builder().cache();
-    if (!cache.find(entry.description.id)) cache.try_save(entry);
-    RemoteBuild(engine_->builder().remote(), Target::parse(entry.description.target)).replenish(entry);
+  void publish(const Spec& spec, const Job& job) {
+    const Builder& builder = engine_->builder();
+    const Entry& entry = entry_of(spec, job);
+    if (!builder.cache().find(entry.description.id)) builder.cache().try_save(entry);
+    const Target target = Target::parse(entry.description.target);
+    RemoteBuild(builder.remote(), engine_->resolve(spec, target), target, builder.recipes().line_tables())
+        .replenish(entry);
   }
 
   void step() {

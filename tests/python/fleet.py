@@ -91,8 +91,10 @@ class Fleet:
 
 
 def serve():
-    source = "template <int N> __global__ void number() { static_assert(N >= 0); }"
-    template = kjit.load_jit("number", source=source, entries=["number<{n}>"], params=[kjit.integer("n")])
+    sources = {"source": "template <int N> __global__ void number() { static_assert(N >= 0); }"}
+    if root := os.environ.get("SOURCES"):
+        sources = {"file": f"{root}/number.cuh", "include_dirs": [f"{root}/include"]}
+    template = kjit.load_jit("number", **sources, entries=["number<{n}>"], params=[kjit.integer("n")])
     driver = FakeCuda(os.environ["KJIT_DRIVER_LIBRARY"])
 
     def launch(number):

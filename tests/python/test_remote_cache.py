@@ -97,10 +97,10 @@ def test_a_wait_for_another_host_can_be_cancelled(fleet, redis):
 def lease(fleet, redis):
     """The key of the lease on number 1, on an empty server."""
     fleet.seed(1)
-    ((key, _),) = redis.entries()
+    ((key, compiler),) = redis.entries()
     eventually(lambda: not redis.leases())
     redis("FLUSHALL")
-    return key.replace(b"entry", b"lease")
+    return key.replace(b"entry", b"lease") + b"-" + compiler
 
 
 def test_a_fleet_does_not_line_up_behind_holders_that_bring_nothing(fleet, redis, lease):
@@ -118,6 +118,14 @@ def test_a_fleet_does_not_line_up_behind_holders_that_bring_nothing(fleet, redis
 def test_a_lease_that_would_not_expire_is_ignored(fleet, redis, lease, expiry):
     redis("SET", lease, "forever", *expiry)
     assert fleet.host().launch(1).compiles == 1
+
+
+def test_a_lease_that_outlasts_any_compile_is_given_up_on(fleet, redis, lease):
+    redis("SET", lease, "stuck", "EX", 60)
+    # In process, the limit doesn't also end this host's own compile.
+    report = fleet.host(KJIT_COMPILE_TIMEOUT=0.3, KJIT_IN_PROCESS=1).launch(1)
+    assert (report.compiles, redis("GET", lease)) == (1, b"stuck")
+    assert ["longer than KJIT_COMPILE_TIMEOUT" in line for line in report.warnings] == [True]
 
 
 def test_a_read_only_host_writes_nothing(fleet, redis):

@@ -4,12 +4,16 @@ import signal
 import time
 
 import pytest
+from fleet import NO_NVRTC
 from redis_server import eventually, impostor
 
 
 def check_built_locally(report, cause, compiles=1, timeout=60):
     assert report.compiles == compiles
-    assert report.remote_seconds < 1.9 * timeout  # Less than two, with room for a busy machine.
+    if "no answer" in cause:
+        assert 0.9 * timeout < report.remote_seconds < 1.5 * timeout  # Once, with room for a busy machine.
+    else:
+        assert report.remote_seconds < timeout
     (warning,) = report.warnings
     assert cause in warning
 
@@ -42,11 +46,36 @@ def test_a_server_that_fails_during_a_build_stops_neither_holder_nor_waiter(flee
     waiter = fleet.host(KJIT_REMOTE_TIMEOUT=2).begin("launch(1)")
     eventually(lambda: redis.info()["cmdstat_set"].startswith("calls=2,"))
     strike(redis)
-    fleet.gate.touch()
-    assert holder.launched(1).compiles == 1
+    if fault == "full":  # It still has the lease, and will only refuse the entry.
+        fleet.gate.touch()
     report = waiter.launched(1)
     assert (report.compiles, [cause in warning for warning in report.warnings]) == (1, [True])
+    fleet.gate.touch()
+    report = holder.launched(1)
+    assert (report.compiles, report.remote_seconds < 2) == (1, True)
     holder.exit()
+
+
+def test_a_restart_during_a_build_stops_neither_holder_nor_waiter(fleet, redis):
+    holder = fleet.host(KJIT_LOCK_TIMEOUT=60, **fleet.gated).begin("launch(1)")
+    eventually(fleet.started.exists)
+    waiter = fleet.host().begin("launch(1)")
+    eventually(lambda: redis.info()["cmdstat_set"].startswith("calls=2,"))
+    redis.kill()
+    redis.start()
+    report = waiter.launched(1)
+    assert (report.compiles, report.remote_seconds < 50) == (1, True)  # It did not sit out the lost lease.
+    fleet.gate.touch()
+    assert holder.launched(1).compiles == 1
+    holder.exit()
+    assert fleet.host(**NO_NVRTC).launch(1).remote_hits == 1
+
+
+def test_a_wrong_password_is_a_miss(fleet, redis):
+    fleet.seed(1)
+    redis("CONFIG", "SET", "requirepass", "right")
+    host = fleet.host(KJIT_REMOTE_CACHE=redis.url.replace("//", "//:wrong@"))
+    check_built_locally(host.launch(1), "refused the user name or password")
 
 
 def test_a_full_server_still_serves(fleet, redis):
@@ -79,7 +108,9 @@ def test_a_server_that_comes_back_is_used_again(fleet, redis):
     assert (bool(redis.entries()), len(report.warnings)) == (True, 1)
 
 
-def drip():
+def a_late_miss_and_then_a_drip():
+    time.sleep(1.5)
+    yield b"$-1\r\n"
     yield b"$1000000\r\n"
     while True:
         time.sleep(0.05)
@@ -103,10 +134,10 @@ def test_nonsense_is_a_miss(fleet, chunks, cause):
         check_built_locally(fleet.host(KJIT_REMOTE_CACHE=url).launch(1), cause)
 
 
-def test_a_reply_that_drips_gets_no_more_than_the_timeout(fleet):
-    with impostor(drip) as url:
-        host = fleet.host(KJIT_REMOTE_CACHE=url, KJIT_REMOTE_TIMEOUT=1)
-        check_built_locally(host.launch(1), "no answer within", timeout=1)
+def test_the_requests_of_a_build_share_one_timeout(fleet):
+    with impostor(a_late_miss_and_then_a_drip) as url:
+        host = fleet.host(KJIT_REMOTE_CACHE=url, KJIT_REMOTE_TIMEOUT=2)
+        check_built_locally(host.launch(1), "no answer within", timeout=2)
 
 
 def flip(value, index):
