@@ -191,6 +191,12 @@ class Expression::Parser {
     tokens_->expect("}");
     const Param& param = declaration_->params[index];
     if (param.name() == "pdl") tokens_->fail("{pdl} has no value until the target is known");
+    // Its slot holds its place in the list, which is not the value that C++ gives its word.
+    const bool is_compared = (tokens_->peek() == "==" || tokens_->peek() == "!=") && tokens_->peek(1).starts_with('\'');
+    if (param.kind() == ParamKind::kChoice && !is_compared) {
+      tokens_->fail(kjit::text("{{{0}}} is a choice and has no number; compare it, as in {{{0}}} == '{1}'",
+                               param.name(), param.format(0)));
+    }
     return add({.op = kSlot, .is_real = param.kind() == ParamKind::kFloat, .value = static_cast<std::int64_t>(index)});
   }
 
@@ -274,11 +280,14 @@ std::int64_t Expression::apply(const Node& node, const std::int64_t* slots) cons
   const auto y = std::bit_cast<double>(b);
   if (compares(node.op)) return node.on_reals ? compare(node.op, x, y) : compare(node.op, a, b);
   if (node.on_reals) {
-    if (const auto result = on_reals(node.op, x, y)) return std::bit_cast<std::int64_t>(*result);
+    const std::optional<double> result = on_reals(node.op, x, y);
+    if (result && (std::isfinite(*result) || !std::isfinite(x) || !std::isfinite(y))) {
+      return std::bit_cast<std::int64_t>(*result);
+    }
   } else if (const auto result = on_integers(node.op, a, b)) {
     return *result;
   }
-  const bool divides = node.op == kDivide || (node.op >= kFloorDivide && node.op <= kCeilDivide && b == 0);
+  const bool divides = node.op == kDivide ? y == 0 : node.op >= kFloorDivide && node.op <= kCeilDivide && b == 0;
   fail(ErrorKind::kInvalidArgument, "{}: '{}' {}", subject_, text_, divides ? "divides by zero" : "goes out of range");
 }
 

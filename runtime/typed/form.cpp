@@ -23,9 +23,28 @@ class ArgsReader {
   void read() {
     std::size_t place = 0;
     tokens_.list("", [&] { read_part({.path = std::to_string(place++)}); });
+    for (Argument& argument : form_->arguments) settle(argument);
   }
 
  private:
+  /// What follows from all the ways in which an argument is passed.
+  void settle(Argument& argument) const {
+    const std::size_t place = names_->place_of(argument);
+    const auto is_passed_as = [&](Kind kind) {
+      return std::ranges::any_of(form_->parts,
+                                 [&](const Part& part) { return part.kind == kind && part.tensor == place; });
+    };
+    // A tensor map holds every stride, but a pointer beside it holds none.
+    if (!is_passed_as(Kind::kTensor)) {
+      if (is_passed_as(Kind::kTensorMap)) {
+        argument.pattern.free_strides = ~0U;
+      } else if (place >= form_->inputs) {
+        tokens_.fail(text("the output {} is not passed to the kernel, so nothing would write it", argument.name));
+      }
+    }
+    if (argument.pattern.is_contiguous) argument.pattern.free_strides = 0;
+  }
+
   void read_part(Part part) {
     if (form_->parts.size() == kMostParts || part.path.size() > kLongestPath)
       tokens_.fail("too many or too deep fields");
@@ -86,8 +105,8 @@ class ArgsReader {
     return name;
   }
 
-  Argument* read_tensor(Part& part, Kind kind) {
-    Argument* tensor = names_->find_tensor(tokens_.peek());
+  const Argument* read_tensor(Part& part, Kind kind) {
+    const Argument* tensor = names_->find_tensor(tokens_.peek());
     if (tensor == nullptr) tokens_.fail_expected("a tensor");
     tokens_.next();
     part.kind = kind;
@@ -98,8 +117,7 @@ class ArgsReader {
   void read_tensor_map(Part& part) {
     constexpr std::array<std::string_view, 3> kOptions{"swizzle", "l2_promotion", "nan_fill"};
     tokens_.expect("(");
-    Argument* tensor = read_tensor(part, Kind::kTensorMap);
-    tensor->pattern.free_strides = ~0U;
+    const Argument* tensor = read_tensor(part, Kind::kTensorMap);
     tokens_.expect(",");
     if (tokens_.peek(1) == "=" && tokens_.take("box")) tokens_.next();
     part.box = read_sizes(*tensor);
@@ -181,9 +199,6 @@ Form read_form(const Declaration& kernel, const OpDeclaration& declared) {
   if (form.grid.empty() || form.block.empty())
     fail(ErrorKind::kInvalidArgument, "{}: give a grid and a block", form.name);
   ArgsReader(declared.args, names, form).read();
-  for (Argument& argument : form.arguments) {
-    if (argument.pattern.is_contiguous) argument.pattern.free_strides = 0;
-  }
   return form;
 }
 

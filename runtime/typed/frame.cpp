@@ -145,10 +145,12 @@ void Frame::read_shape(const Argument& argument, const Tensor& tensor) {
   std::int64_t stride = 0;
   for (std::size_t dim = tensor.rank + 1 - rank; dim-- > 0;) {
     if (size == 1) stride = tensor.strides[dim];
-    if (tensor.shape[dim] > 1 && tensor.strides[dim] != size * stride && facts[kNumel] != 0) {
+    std::int64_t span = 0;
+    const bool follows = !__builtin_mul_overflow(size, stride, &span) && tensor.strides[dim] == span;
+    if ((tensor.shape[dim] > 1 && !follows && facts[kNumel] != 0) ||
+        __builtin_mul_overflow(size, tensor.shape[dim], &size)) {
       fail(layout(argument, tensor) + ", expected leading dimensions that can be viewed as one");
     }
-    size *= tensor.shape[dim];
   }
   facts[kSize] = size;
   facts[kStride] = stride;

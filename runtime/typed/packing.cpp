@@ -54,7 +54,7 @@ std::string type_name(const ArgType& type) {
 }
 
 template <class T>
-void store(std::byte* to, T value) {
+void store(std::byte* to, const T& value) {
   std::memcpy(to, static_cast<const void*>(&value), sizeof(value));
 }
 
@@ -196,7 +196,9 @@ void Packing::store_value(const Place& place, const Frame& frame, std::byte* to)
   const Expression& expression = place.part->value;
   const ArgType& type = place.type;
   const auto fail_range = [&](auto value) {
-    fail(*place.part, text("is {}, which can't hold {} = {}", type_name(type), expression.text(), value));
+    const std::string shown = text("{}", value);
+    fail(*place.part, text("is {}, which can't hold {}{}", type_name(type),
+                           shown != expression.text() ? expression.text() + " = " : "", shown));
   };
   if (type.kind != ArgKind::kFloat && type.kind != ArgKind::kStruct) {
     const std::int64_t value = expression(frame.slots());

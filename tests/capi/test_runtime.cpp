@@ -166,8 +166,8 @@ TEST_CASE("a user's launch is checked against the kernel's signature") {
 TEST_CASE("a typed op checks its tensors, converts its scalars and describes its outputs") {
   Host host;
   auto declaration = sized<kjit_op_declaration>();
-  declaration.signature = "x: fp32[rows, {width}] mut, count: int, factor: float = 1.5 -> y: fp8_e8m0[rows + 1]";
-  declaration.args = "x, factor, count";
+  declaration.signature = "x: fp32[rows, {width}], count: int, factor: float = 1.5 -> y: fp32[rows + 1]";
+  declaration.args = "y, factor, count";
   declaration.grid = "row";
   declaration.block = "32";
   kjit_op* op = nullptr;
@@ -186,7 +186,7 @@ TEST_CASE("a typed op checks its tensors, converts its scalars and describes its
   x.dtype = kFp32;
   check_failure(kjit_op_call(op, args.data(), 2, nullptr), KJIT_ERROR_INVALID_ARGUMENT, "y is missing");
   REQUIRE(kjit_op_output(op, args.data(), 2, 0, &y.dtype, &y.ndim, shape.data()) == KJIT_OK);
-  CHECK((y.dtype.code == KJIT_FLOAT8_E8M0FNU && y.dtype.bits == 8 && y.ndim == 1 && shape[0] == 4));
+  CHECK((y.dtype.code == KJIT_FLOAT && y.dtype.bits == 32 && y.ndim == 1 && shape[0] == 4));
 
   REQUIRE(kjit_op_spec(op, args.data(), 2, &host.specs.emplace_back()) == KJIT_OK);
   REQUIRE(kjit_can_use(host.runtime, host.specs.back(), 90) == KJIT_OK);
@@ -198,8 +198,14 @@ TEST_CASE("a typed op checks its tensors, converts its scalars and describes its
     int count;
   };
   const auto passed = launched<Passed>();
-  CHECK((passed.data == address(0x10000) && passed.factor == 1.5F && passed.count == count));
+  CHECK((passed.data == address(0x20000) && passed.factor == 1.5F && passed.count == count));
   CHECK(std::string(fake_cuda_launch(0)->symbol) == "_Z5scaleILi64EEvPffi");
+  kjit_op_destroy(op);
+
+  declaration.signature = "x: fp32[rows, {width}], count: int, factor: float = 1.5 -> y: fp8_e8m0[]";
+  REQUIRE(kjit_op_create(host.runtime, scale, &declaration, &op) == KJIT_OK);
+  REQUIRE(kjit_op_output(op, args.data(), 2, 0, &y.dtype, &y.ndim, shape.data()) == KJIT_OK);
+  CHECK((y.dtype.code == KJIT_FLOAT8_E8M0FNU && y.dtype.bits == 8 && y.ndim == 0));
   kjit_op_destroy(op);
 }
 

@@ -44,6 +44,14 @@ def test_parameters_come_from_arguments_values_and_defaults():
             call()
 
 
+@pytest.mark.parametrize("change", [{"args": "x, {tile}"}, {"block": "{tile}"}, {"require": "{tile} == 1"}], ids=str)
+def test_a_choice_does_not_pass_for_its_place_in_the_list(change):
+    params = [kjit.choice("tile", {"small": "64", "large": "128"})]
+    template = kjit.load_jit("tiled", source="//", entries=["f"], params=params)
+    with pytest.raises(ValueError, match="is a choice and has no number; compare it, as in {tile} == 'small'"):
+        kjit.op(template, "x: *[], {tile}", **{"args": "x", "grid": 1, "block": 1} | change)
+
+
 X = "x: {dtype}[rows, {width}]"
 
 
@@ -63,6 +71,7 @@ X = "x: {dtype}[rows, {width}]"
         ({"signature": f"{X}, n: double"}, "expected int, float, bool or a tensor"),
         ({"signature": f"{X}, n: int = 0.5"}, "the default of n, '0.5', is not a constant of its type"),
         ({"signature": f"{X}, y: fp32[1, 2, 3, 4, 5]"}, "y has more than 4 dimensions"),
+        ({"signature": f"{X} -> y: fp32[rows]"}, "args: the output y is not passed to the kernel"),
         ({"signature": f"{X} -> y: fp32[n]"}, "unknown name 'n'"),
         ({"signature": f"{X} -> y: fp32[*]"}, "the output y needs one dtype and every size"),
         ({"signature": f"{X} -> y: fp32[rows...]"}, "y needs an input with the same leading dimensions"),

@@ -123,6 +123,22 @@ def test_a_tensor_map_is_encoded_from_the_calls_tensor(driver):
         op(ExchangeArray(32, 1024))
 
 
+def test_a_tensor_map_frees_no_stride_of_a_pointer_beside_it():
+    template = kjit.load_jit("mapped", source="//", entries=["run"])
+    op = kjit.op(template, "x: bf16[*, *]", args="tensor_map(x, [8, 8]), x", grid=1, block=1)
+    with pytest.raises(ValueError, match="expected a stride of 128 in dimension 0"):
+        op(ExchangeArray(32, 128, strides=(256, 1)))
+
+
+def test_a_reload_leaves_the_ops_of_a_namesake_alone(driver):
+    sources = [f"struct P {{ {kind} a; }}; __global__ void run(P) {{}}" for kind in ("int", "long")]
+    edited, namesake = (kjit.load_jit("same", source=source, entries=["run"]) for source in sources)
+    op = kjit.op(namesake, "x: *[]", args="{a = 1}", grid=1, block=1)
+    op(ExchangeArray())
+    edited.reload()
+    assert op.template().ready()
+
+
 def test_a_recorded_op_needs_no_compiler_after_a_prewarm(driver, run_python, tmp_path):
     call = f"""
         import kjit, stand_in
