@@ -1,8 +1,10 @@
 #include "driver/module.hpp"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <memory_resource>
+#include <tuple>
 #include <utility>
 
 #include "driver/driver_launch.hpp"
@@ -39,6 +41,35 @@ bool is_integer(ArgKind kind) { return kind == ArgKind::kSigned || kind == ArgKi
 bool device_fits(int device, const Gpu& gpu) { return device == kCurrentDevice || device == gpu.ordinal; }
 
 void* pointer_in(const Arg& arg) { return *static_cast<void* const*>(arg.value); }
+
+/// The limit that a refused launch breaks, of which the driver says only "invalid argument". Empty if there is none.
+std::string broken_limit(const DriverApi& api, CUfunction function, const Launch& config) {
+  constexpr std::int64_t kMaxGridHeight = 65535;
+  constexpr std::int64_t kMaxBlockDepth = 64;
+  const auto limit = [&](CUfunction_attribute which) {
+    int value = 0;
+    return api.function_attribute(&value, which, function) == CUDA_SUCCESS ? value : INT32_MAX;
+  };
+  const auto& [grid, block, cluster] = std::tie(config.grid, config.block, config.cluster);
+  if (std::min({block.x, block.y, block.z, cluster.x, cluster.y, cluster.z}) == 0)
+    return "a block or a cluster can't be empty";
+  if (const int most = limit(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK); block.x * block.y > most / block.z) {
+    return text("a block of this kernel has at most {} threads", most);
+  }
+  if (block.z > kMaxBlockDepth) return text("a block's z is at most {}", kMaxBlockDepth);
+  if (std::max(grid.y, grid.z) > kMaxGridHeight) return text("a grid's y and z are at most {}", kMaxGridHeight);
+  if (const int most = limit(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
+      std::cmp_greater(config.shared_bytes, most)) {
+    return text("this kernel has room for at most {} bytes of dynamic shared memory", most);
+  }
+  const bool divides = grid.x % cluster.x == 0 && grid.y % cluster.y == 0 && grid.z % cluster.z == 0;
+  return divides ? "" : "the grid must be a multiple of the cluster";
+}
+
+[[gnu::cold]] std::string explain(const DriverApi& api, CUresult result, CUfunction function, const Launch& config) {
+  const std::string limit = broken_limit(api, function, config);
+  return limit.empty() ? api.describe(result) : text("{}; the driver gave {}", limit, api.describe(result));
+}
 
 }  // namespace
 
@@ -113,7 +144,7 @@ Module::Function Module::load_function(const EntryPoint& entry) const {
   const DriverLaunch launch(config, options_.pdl, cluster, cooperative);
   const ContextScope scope(*api_, context_.handle);
   const CUresult result = api_->launch(launch.get(), function.handle, values.data(), nullptr);
-  if (result != CUDA_SUCCESS) fail_launch(ErrorKind::kDriver, config, api_->describe(result));
+  if (result != CUDA_SUCCESS) fail_launch(ErrorKind::kDriver, config, explain(*api_, result, function.handle, config));
 }
 
 /// Launches with the GPU's addresses for those on the host.

@@ -83,6 +83,17 @@ void check_box(const Tensor& tensor, const TensorMapOptions& options) {
   }
 }
 
+void check_room(const Tensor& tensor, const TensorMapOptions& options, const Gpu& gpu) {
+  std::int64_t bytes = size_of(tensor.dtype);
+  for (std::size_t dim = 0; dim < tensor.rank; ++dim) {
+    const std::int64_t step = std::max<std::int64_t>(options.steps[dim], 1);
+    bytes *= (options.box[dim] + step - 1) / step;
+  }
+  if (bytes > gpu.max_shared_bytes) {
+    reject("the box has {} bytes, more than the {} of a block's shared memory", bytes, gpu.max_shared_bytes);
+  }
+}
+
 }  // namespace
 
 TensorMap encode_tensor_map(Driver& driver, const Tensor& tensor, const TensorMapOptions& options) {
@@ -99,6 +110,7 @@ TensorMap encode_tensor_map(Driver& driver, const Tensor& tensor, const TensorMa
   if (context.gpu->target.sm < 90) {
     fail(ErrorKind::kUnsupported, "tensor_map: TMA needs sm_90 or later, not {}", context.gpu->target.name());
   }
+  check_room(tensor, options, *context.gpu);
 
   // The driver lists the innermost dimension first, and takes no stride for it.
   std::array<cuuint64_t, Tensor::kMaxRank> shape{};

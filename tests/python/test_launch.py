@@ -195,6 +195,7 @@ def test_a_tensor_map_brings_its_device_and_stream_to_a_launch(driver, kernel):
         ({}, (8,), {}, "box has size 0 in dimension 1"),
         ({}, (8, 8, 8), {}, "more dimensions than the tensor's 2"),
         ({}, (257, 8), {}, "box has size 257 in dimension 0"),
+        ({"dtype": "fp32"}, (256, 256), {}, "box has 262144 bytes, more than the .* of a block's shared memory"),
         ({}, (8, 4), {}, "row of the box has 8 bytes"),
         ({}, (8, 128), {"swizzle": 128}, "256 bytes, more than the swizzle's 128"),
         ({}, (8, 8), {"swizzle": 16}, "swizzle is 16, expected 0, 32, 64 or 128"),

@@ -19,6 +19,7 @@ template <int kWidth, class T> __global__ void scale_rows(T*, long, float) {}
 __global__ void numbers(void*, long, double) {}
 __global__ void narrow(void*, signed char, unsigned short, bool, float, kjit::Fp16, kjit::Bf16) {}
 __global__ void pair(const float*, int*, long, long) {}
+__global__ void outputs(float*, float*, long, long) {}
 """
 NUMBERS = struct(data=c.c_void_p, whole=c.c_int64, real=c.c_double)
 PAIR = struct(first=c.c_void_p, second=c.c_void_p, a=c.c_int64, b=c.c_int64)
@@ -56,7 +57,7 @@ def scale_(scale):
 @pytest.fixture(scope="module")
 def plain():
     """Makes ops of one cubin."""
-    entries = ["numbers", "narrow", "pair"]
+    entries = ["numbers", "narrow", "pair", "outputs"]
     template = kjit.load_jit("plain", source=SOURCE, entries=entries)
 
     def make(entry, signature, args, **rest):
@@ -157,6 +158,7 @@ def test_a_wrong_call_is_refused_by_name(driver, scale_, call, error, message):
         ("x: *[*] align(16), y: *[*]", floats(4, byte_offset=8), ints(4), "to be aligned to 16 bytes"),
         ("x: *[*, *] align(16), y: *[*]", floats(4, 3), ints(4), "to be aligned to 16 bytes"),
         ("x: *[n..., 4] strided, y: *[n]", floats(2, 3, 4, strides=(16, 4, 1)), ints(6), "can be viewed as one"),
+        ("x: *[n...] strided, y: *[*]", floats(2, 4, strides=(0, 2**62)), ints(6), "can be viewed as one"),
         ("x: *[n..., 4], y: *[n]", floats(2, 3, 4), ints(3), "y has shape [3], expected [n] with n = 6"),
         ("x: *[*], y: *[*] pinned", floats(4), ints(4, device=(CPU, 0)), "y is on the host, but is not pinned"),
         ("x: *[n] -> y: int32[n + 1]", floats(4), ints(4), "y has shape [4], expected [n + 1] with n + 1 = 5"),
@@ -193,7 +195,7 @@ def test_an_absent_tensor_is_a_null_pointer_with_sizes_of_zero(driver, plain):
 
 def test_outputs_are_allocated_unless_they_are_given(driver, plain):
     op = plain(
-        "pair", "x: fp32[rows..., n] -> y: fp32[rows..., n // 2], z: fp32[]", "const_cast(y), None, rows, z.numel()"
+        "outputs", "x: fp32[rows..., n] -> y: fp32[rows..., n // 2], z: fp32[]", "y, z, rows, z.numel()"
     )
     x, given = floats(2, 3, 8, device=(CUDA, 1)), floats(6, 4, device=(CUDA, 1))
     y, z = op(x)
@@ -228,6 +230,9 @@ def test_an_expression_means_what_it_does_in_python(driver, plain, expression):
     [
         ({"grid": "4 // a"}, 0, "plain: grid: '4 // a' divides by zero"),
         ({"grid": "a * a"}, 2**40, "plain: grid: 'a * a' goes out of range"),
+        ({"require": "a * 1e308 > 0"}, 2, "plain: require: 'a * 1e308 > 0' goes out of range"),
+        ({"require": "1e308 / (1 / a) > 0"}, 2, "goes out of range"),
+        ({"require": "1 / a > 0"}, 0, "divides by zero"),
         ({"grid": "a"}, -1, "cannot launch grid [-1, 1, 1]"),
         ({"shared_bytes": "a"}, -1, "a size is negative"),
         ({"require": ["a > 0", "a % 8 == x.numel()"]}, 12, "needs a % 8 == x.numel(), but a is 12 and x.numel() is 1"),
@@ -240,6 +245,21 @@ def test_a_launch_that_cannot_be_is_refused(driver, plain, options, a, message):
         plain("numbers", "x: *[], a: int", "x, a, 0", **options)(floats(), a)
 
 
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"block": 0}, "a block or a cluster can't be empty"),
+        ({"block": (32, 33)}, "a block of this kernel has at most 1024 threads"),
+        ({"grid": (1, 65536)}, "a grid's y and z are at most 65535"),
+        ({"shared_bytes": "gpu.max_shared_bytes + 1"}, "has room for at most 232448 bytes of dynamic shared memory"),
+        ({"grid": 4, "cluster": 3}, "the grid must be a multiple of the cluster"),
+    ],
+)
+def test_a_launch_past_a_limit_names_it(driver, plain, options, message):
+    with refused(driver, message, kjit.DriverError):
+        plain("numbers", "x: *[]", "x, 0, 0", **options)(floats())
+
+
 def test_every_part_of_a_launch_is_an_expression(driver, plain):
     shape = {"grid": ("2 * n", "gpu.sm"), "block": "n, 2, x.itemsize", "cluster": 2, "shared_bytes": "n * sizeof(fp64)"}
     op = plain("0 if x.alignment >= 16 else 7", "x: *[n]", "x, 0, 0", **shape)
@@ -247,7 +267,7 @@ def test_every_part_of_a_launch_is_an_expression(driver, plain):
     (launch,) = driver.launches
     assert (launch.grid[:], launch.block[:], launch.cluster[:]) == ([6, 90, 1], [3, 2, 4], [2, 1, 1])
     assert launch.shared_bytes == 24
-    with pytest.raises(ValueError, match="plain: there is no entry point 7; the template has 3"):
+    with pytest.raises(ValueError, match="plain: there is no entry point 7; the template has 4"):
         op(floats(3, byte_offset=4))
 
 

@@ -252,6 +252,9 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* 
 CUresult cuFuncGetAttribute(int* value, CUfunction_attribute which, CUfunction function) {
   return call(__func__, kContext, [&] {
     if (which == CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES) return give(value, function->image.shared_bytes);
+    if (which == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK) return give(value, 1024);
+    if (which == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)
+      return give(value, function->max_dynamic_shared_bytes);
     return CUDA_ERROR_INVALID_VALUE;
   });
 }
