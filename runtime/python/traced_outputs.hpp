@@ -3,6 +3,7 @@
 // torch.compile works out an output's shape from sizes that are only symbols. So the op's expressions are written out
 // as Python, in which `a` is the list of its arguments. The functions that this calls are in kjit/_traced_ops.py.
 
+#include <algorithm>
 #include <string>
 
 #include "typed/form.hpp"
@@ -36,6 +37,9 @@ class TracedOutputs {
     return (is_real ? "real(" : "(") + std::to_string(value) + ")";
   }
 
+  /// PyTorch's symbols take no bool in a size or a sum.
+  static std::string as_number(const std::string& truth) { return "(1 if " + truth + " else 0)"; }
+
   static std::string if_given(std::size_t place, const std::string& value, const std::string& otherwise) {
     return "(" + value + " if " + argument(place) + " is not None else " + otherwise + ")";
   }
@@ -57,13 +61,24 @@ class TracedOutputs {
     static_assert(kForms.size() == 1 + static_cast<int>(Operator::kSizeOf) - static_cast<int>(Operator::kIf));
     const Expression::Node& node = expression.nodes()[index];
     if (node.op == Operator::kConstant) return constant(node.value, node.is_real);
-    if (node.op == Operator::kSlot) return slot(static_cast<std::size_t>(node.value));
+    if (node.op == Operator::kSlot) {
+      const auto index_of_slot = static_cast<std::size_t>(node.value);
+      return is_bool(index_of_slot) ? as_number(slot(index_of_slot)) : slot(index_of_slot);
+    }
     std::string written = "(";
     for (const char c : kForms[static_cast<std::size_t>(node.op) - static_cast<std::size_t>(Operator::kIf)]) {
       const std::size_t operand = c == 'A' ? node.left : c == 'B' ? node.right : static_cast<std::size_t>(node.value);
       written += c >= 'A' && c <= 'C' ? source(expression, operand) : std::string(1, c);
     }
-    return written + ")";
+    const bool is_truth =
+        node.op == Operator::kNot || (node.op >= Operator::kEqual && node.op <= Operator::kGreaterEqual);
+    return is_truth ? as_number(written + ")") : written + ")";
+  }
+
+  bool is_bool(std::size_t slot) const {
+    if (slot < typed::kFirstVariable) return form_->declaration->params[slot].kind() == ParamKind::kBoolean;
+    return std::ranges::any_of(form_->arguments,
+                               [&](const typed::Argument& one) { return one.kind == Kind::kBool && one.slot == slot; });
   }
 
   std::string slot(std::size_t index) const {
@@ -95,7 +110,7 @@ class TracedOutputs {
     const Param& param = params[index];
     if (const auto given = std::ranges::find(form_->values, index, &typed::Assignment::param);
         given != form_->values.end()) {
-      return param.kind() == ParamKind::kBoolean ? "(" + source(given->value) + " != 0)" : source(given->value);
+      return source(given->value);
     }
     const auto like = std::ranges::find(params, param.default_param(), &Param::name);
     if (like != params.end()) return slot(static_cast<std::size_t>(like - params.begin()));
@@ -111,7 +126,7 @@ class TracedOutputs {
     if (which == typed::kNumel) return tensor + ".numel()";
     if (which == typed::kSize && input.pattern.has_leading) return "product(" + leading(place) + ")";
     if (which < typed::kSize || which >= typed::kStride) return "untraceable()";
-    return tensor + ".shape[-" + std::to_string(input.pattern.dims.size() - (which - typed::kSize)) + "]";
+    return "size_from_end(" + tensor + ", " + std::to_string(input.pattern.dims.size() - (which - typed::kSize)) + ")";
   }
 
   const typed::Form* form_;

@@ -204,8 +204,8 @@ Ref bind(const Ref& capsule) {
   return own(PyCFunction_NewEx(&definition, capsule.get(), nullptr));
 }
 
-/// For each argument: its name, its type in a PyTorch schema, whether it is written, may be absent or may be pinned,
-/// and for an output its dtype and shape as Python source.
+/// For each argument: its name, its type in a PyTorch schema, whether it is written or may be absent, and for an output
+/// its dtype and shape as Python source.
 Ref describe(const typed::Form& form) {
   constexpr std::array kTypes{"Tensor", "SymInt", "float", "bool", "str"};
   Ref rows = own(PyList_New(0));
@@ -214,8 +214,8 @@ Ref describe(const typed::Form& form) {
     const char* type =
         kind == Kind::kInt && argument.kind == Kind::kKey ? "int" : kTypes.at(static_cast<std::size_t>(kind));
     const std::string source = place++ >= form.inputs ? TracedOutputs(form).source(argument) : "";
-    const Ref row = own(Py_BuildValue("(ssiiis)", argument.name.c_str(), type, argument.pattern.is_written,
-                                      may_be_absent(argument), argument.pattern.may_be_pinned, source.c_str()));
+    const Ref row = own(Py_BuildValue("(ssiis)", argument.name.c_str(), type, argument.pattern.is_written,
+                                      may_be_absent(argument), source.c_str()));
     if (PyList_Append(rows.get(), row.get()) != 0) throw Raised();
   }
   return rows;

@@ -14,10 +14,11 @@ def make():
     params = [
         kjit.dtype("dtype", default="bf16"),
         kjit.integer("width", default=8),
+        kjit.boolean("padded", default=False),
         kjit.choice("mode", ["kHalf", "kWhole"], default="kWhole"),
     ]
     template = kjit.load_jit("traced", source="//", entries=["f"], params=params)
-    return lambda signature, **rest: kjit.op(template, signature, args="", grid=1, block=1, **rest)
+    return lambda signature, **rest: kjit.op(template, signature, **{"args": "", "grid": 1, "block": 1} | rest)
 
 
 @pytest.fixture(autouse=True)
@@ -53,6 +54,7 @@ def test_outputs_follow_a_dynamic_size_without_recompiling(make):
     op = make(
         "x: {dtype}[rows..., n], extra: int = 1, {mode} -> y: {dtype}[rows..., n // 2 if {mode} == 'kHalf' else n],"
         " scales: fp8_e4m3[cdiv(rows, 4) + extra, {width}]",
+        args="y, scales",
         values="width = max(x.itemsize, 3)",
     )
     backend = AotEagerAndRecordGraphs()
@@ -62,6 +64,12 @@ def test_outputs_follow_a_dynamic_size_without_recompiling(make):
         assert (half.shape, half.dtype, whole.shape) == ((2, tokens, 8), torch.float16, (2, tokens, 16))
         assert (scales.shape, scales.dtype, fewer.shape) == ((groups + 1, 3), torch.float8_e4m3fn, (groups, 3))
     assert len(backend.graphs) == 1
+
+
+def test_a_truth_counts_as_a_number_in_a_dynamic_size(make):
+    op = make("x: bf16[n], {padded}, wide: bool -> y: bf16[n + {padded}, n + wide, n > 3, not wide]", args="y")
+    compiled = torch.compile(lambda x: op(x, True, True), fullgraph=True, backend="eager", dynamic=True)
+    assert [compiled(empty(n)).shape for n in (3, 5)] == [(4, 4, 0, 0), (6, 6, 1, 0)]
 
 
 def test_a_function_that_is_given_another_op_calls_that_one(make):
@@ -74,10 +82,24 @@ def test_a_function_that_is_given_another_op_calls_that_one(make):
     assert len(targets) == len(set(targets)) == 2
 
 
-def test_a_compiled_call_reaches_the_ops_own_checks(make):
-    compiled = torch.compile(make("x: fp32[n] -> y: fp32[n]"), fullgraph=True, backend="aot_eager")
-    with pytest.raises(ValueError, match="traced: x is on the host"):
-        compiled(torch.zeros(3))
+@pytest.mark.parametrize(
+    ("signature", "shape", "message"),
+    [
+        ("x: fp32[n] -> y: fp32[n]", [3], "traced: x is on the host"),
+        ("x: fp32[n, m] pinned -> y: fp32[n]", [3], r"traced: x has shape \[3\], expected \[n, m\]"),
+    ],
+)
+def test_a_compiled_call_reaches_the_ops_own_checks(make, signature, shape, message):
+    compiled = torch.compile(make(signature, args="y"), fullgraph=True, backend="aot_eager")
+    with pytest.raises(ValueError, match=message):
+        compiled(torch.zeros(shape))
+
+
+@pytest.mark.skipif(torch.__version__ < "2.10", reason="an older Dynamo drops the message")
+def test_a_missing_argument_is_named(make):
+    op = make("x: bf16[n], count: int -> y: bf16[count]", args="y")
+    with pytest.raises(Exception, match="traced: count is missing"):
+        torch.compile(lambda x: op(x), fullgraph=True, backend="aot_eager")(empty(3))  # noqa: PLW0108
 
 
 def test_an_op_that_writes_nothing_is_not_dropped_in_silence(make):

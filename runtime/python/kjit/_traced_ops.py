@@ -21,7 +21,6 @@ class Argument(NamedTuple):
     type: str  # in a PyTorch schema
     is_written: int
     may_be_absent: int
-    may_be_pinned: int
     output: str  # Python source for an output's dtype and shape
 
 
@@ -59,6 +58,11 @@ def product(sizes: Iterable[int]) -> int:
     return total
 
 
+def size_from_end(tensor: Any, place: int) -> Any:
+    """1 for a dimension that the tensor lacks, so that the call goes on to the op's own error."""
+    return tensor.shape[-place] if tensor.dim() >= place else 1
+
+
 def next_pow2(size: int) -> int:
     power = 1
     while power < size:  # guards a symbol to the range that gives this power
@@ -89,7 +93,8 @@ def traced(op: object, name: str, dispatch: Callable[..., None], arguments: Sequ
     # By name, since Dynamo may make a symbol of an index.
     names = tuple(argument.name for argument in arguments)
     words = tuple(argument.name for argument in arguments if argument.type == "str")
-    on_gpu = tuple(one.name for one in arguments if one.type == "Tensor" and not one.may_be_pinned and not one.output)
+    inputs = tuple(argument.name for argument in arguments if argument.type == "Tensor" and not argument.output)
+    required = tuple(argument.name for argument in arguments if not argument.may_be_absent and not argument.output)
     writes = any(argument.is_written for argument in arguments)
 
     @_constant
@@ -111,12 +116,18 @@ def traced(op: object, name: str, dispatch: Callable[..., None], arguments: Sequ
         if len(args) > len(names) or any(keyword not in names[len(args) :] for keyword in kwargs):
             raise TypeError(f"{name}: its arguments are {names}")
         given: dict[str, Any] = dict(zip(names, [*args, *[kwargs.get(one) for one in names[len(args) :]]]))  # noqa: B905
+        for needed in required:
+            if given[needed] is None:
+                raise TypeError(f"{name}: {needed} is missing")
         for word in words:
             given[word] = None if given[word] is None else _text(given[word])
         for output, describe in outputs.items():
             if given[output] is None:
                 code, shape = describe(list(given.values()), key)
-                like = [given[tensor] for tensor in on_gpu if given[tensor] is not None][0]  # noqa: RUF015
+                present = [given[tensor] for tensor in inputs if given[tensor] is not None]
+                if not present:
+                    raise TypeError(f"{name}: {output} is missing, and can only be allocated beside an input")
+                like = ([tensor for tensor in present if not tensor.is_cpu] or present)[0]
                 dtype = like.dtype if code == dtype_code(like.dtype) else getattr(torch, _dtype_name(code))
                 given[output] = like.new_empty(shape, dtype=dtype)
         register_torch_ops()
