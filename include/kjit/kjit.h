@@ -322,12 +322,10 @@ typedef struct kjit_tune_options {
   int32_t progress_bar; /* On stderr, if that is a terminal. */
 } kjit_tune_options;
 
-/* Finds and records the fastest candidate for this call, and leaves its tensors as they were. The runtime is the op's,
- * and `options` may be null. `table` gets as much of the results' table as fits in `table_size` bytes, which may be 0.
- */
-KJIT_C_API kjit_status kjit_op_tune(kjit_runtime* runtime, const kjit_op* op, const kjit_arg* args, size_t arg_count,
-                                    kjit_stream stream, const kjit_tune_options* options, char* table,
-                                    size_t table_size);
+/* Finds and records the fastest candidate for this call, and leaves its tensors as they were. `options` may be null.
+ * `table` gets as much of the results' table as fits in `table_size` bytes, which may be 0. */
+KJIT_C_API kjit_status kjit_op_tune(const kjit_op* op, const kjit_arg* args, size_t arg_count, kjit_stream stream,
+                                    const kjit_tune_options* options, char* table, size_t table_size);
 
 /* ---- Built-in ops, which kjit/ops.h declares ---- */
 

@@ -4,8 +4,8 @@
 using namespace kjit;
 using namespace kjit::capi;
 
-kjit_status kjit_op_tune(kjit_runtime* runtime, const kjit_op* op, const kjit_arg* args, size_t arg_count,
-                         kjit_stream stream, const kjit_tune_options* options, char* table, size_t table_size) {
+kjit_status kjit_op_tune(const kjit_op* op, const kjit_arg* args, size_t arg_count, kjit_stream stream,
+                         const kjit_tune_options* options, char* table, size_t table_size) {
   return guarded([&] {
     const kjit_tune_options given = options != nullptr ? current_version(options, "options") : kjit_tune_options{};
     TuneOptions chosen{.again = given.again != 0};
@@ -15,7 +15,7 @@ kjit_status kjit_op_tune(kjit_runtime* runtime, const kjit_op* op, const kjit_ar
 
     const TypedOp& typed = required(op, "op").op;
     const std::array examples{typed.example(OpArguments(typed, array(args, arg_count, "args")).all(), stream)};
-    const std::string lines = table_of(unwrap(runtime).tune(examples, chosen).front());
+    const std::string lines = table_of(op->runtime->tune(examples, chosen).front());
     if (!room.empty()) room[lines.copy(room.data(), room.size() - 1)] = '\0';
   });
 }

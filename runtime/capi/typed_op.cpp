@@ -82,7 +82,8 @@ kjit_status kjit_op_create(kjit_runtime* runtime, const kjit_template* of, const
                            to_string(given.shared_bytes), to_string(given.entry),     to_string(given.values),
                            to_string(given.require)};
     if (given.cooperative != 0) declared.cooperative = given.cooperative > 0;
-    *op = new kjit_op{{unwrap(runtime), required(reinterpret_cast<const Template*>(of), "the template"), declared}};
+    *op = new kjit_op{{unwrap(runtime), required(reinterpret_cast<const Template*>(of), "the template"), declared},
+                      &runtime->runtime};
   });
 }
 

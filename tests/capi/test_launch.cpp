@@ -97,7 +97,7 @@ TEST_CASE_METHOD(Host, "a typed op is tuned, and then runs its winner") {
   const kjit_arg given{KJIT_ARG_TENSOR, 0, &k};
   std::array<char, 17> table{};
   table.fill('?');
-  CHECK(kjit_op_tune(runtime, op, &given, 1, nullptr, nullptr, table.data(), table.size()) == KJIT_OK);
+  CHECK(kjit_op_tune(op, &given, 1, nullptr, nullptr, table.data(), table.size()) == KJIT_OK);
   CHECK(std::string(table.data()) == "k: block=64 wins");
   CHECK(kjit_op_call(op, &given, 1, nullptr) == KJIT_OK);
   CHECK(fake_cuda_launch(-1)->block[0] == 64);
