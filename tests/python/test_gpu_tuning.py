@@ -1,9 +1,10 @@
 """Tuning on a real GPU, and its winner's way to a host that can't compile."""
 
+import json
 import os
+import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -11,7 +12,7 @@ torch = pytest.importorskip("torch")
 if os.environ.get("KJIT_TEST_FAKE_CUDA") or not torch.cuda.is_available():
     pytest.skip("needs a GPU and its real driver", allow_module_level=True)
 
-from fleet import NO_NVRTC
+from fleet import NO_NVRTC, PREFIX
 
 import kjit
 
@@ -91,27 +92,40 @@ def run(*words, **settings):
     return done.stdout
 
 
-def test_a_host_with_an_empty_disk_and_no_nvrtc_gets_the_same_winner_from_redis_and_from_a_bundle(redis, tmp_path):
-    def host(role, cache, **settings):
-        return run(sys.executable, __file__, role, KJIT_CACHE_DIR=tmp_path / cache, **settings)
+@pytest.mark.parametrize("carrier", ["redis", "bundle"])
+def test_a_host_with_an_empty_disk_and_no_nvrtc_runs_the_same_winner(request, tmp_path, carrier):
+    def host(role, **settings):
+        return json.loads(run(sys.executable, __file__, role, KJIT_CACHE_DIR=tmp_path / role, **settings))
 
-    winner = host("tune", "tuner", KJIT_REMOTE_CACHE=redis.url)
+    if carrier == "redis":
+        source = {"KJIT_REMOTE_CACHE": request.getfixturevalue("redis").url, "KJIT_REMOTE_TIMEOUT": 30}
+        winner = host("tune", **source)
+    else:
+        source, winner = {"KJIT_CACHE_READ_DIRS": tmp_path / "bundle"}, host("tune")
+        run(PREFIX / "bin" / "kjit", "cache", "export", tmp_path / "bundle", KJIT_CACHE_DIR=tmp_path / "tune")
+    shutil.rmtree(tmp_path / "tune")
+
+    served = host("serve", **source, **NO_NVRTC)
     assert "variant=2 block=256" in winner
-    command = Path(kjit.__file__).parents[2] / "bin" / "kjit"
-    run(command, "cache", "export", tmp_path / "bundle", KJIT_CACHE_DIR=tmp_path / "tuner")
-    assert host("serve", "from-redis", KJIT_REMOTE_CACHE=redis.url, **NO_NVRTC) == winner
-    assert host("serve", "from-bundle", KJIT_CACHE_READ_DIRS=tmp_path / "bundle", **NO_NVRTC) == winner
+    assert served["ran"] == [winner]
+    # The default's cubin and the winner's.
+    hits = {"remote_hits": 2, "disk_hits": 0} if carrier == "redis" else {"remote_hits": 0, "disk_hits": 2}
+    assert {name: served["stats"][name] for name in ("compiles", *hits)} == {"compiles": 0} | hits
+
+
+def serve(op):
+    check_call(op)
+    stats = kjit.stats()
+    with pytest.raises(kjit.ToolchainError):
+        check_call(op, torch.float16)  # Which nobody has built, and this host can't.
+    # Each specialization has its own variable, so only the one that ran has set it.
+    specs = [op.template(dtype="fp32", variant=2, block=block) for block in (32, 256)]
+    return {"stats": stats, "ran": [repr(spec) for spec in specs if spec.read("last_variant")[0] == 2]}
+
+
+def tune(op):
+    return repr(kjit.tune(op, [torch.ones(2, 64, 2048, device="cuda").unbind()])[0].winner)
 
 
 if __name__ == "__main__":
-    twice = make_op()
-    if sys.argv[1] == "tune":
-        print(kjit.tune(twice, [torch.ones(2, 64, 2048, device="cuda").unbind()])[0].winner)
-    else:
-        check_call(twice)
-        assert kjit.stats()["compiles"] == 0
-        # Each specialization has its own variable, so only the one that ran has set it.
-        for block in 32, 256:
-            spec = twice.template(dtype="fp32", variant=2, block=block)
-            if spec.read("last_variant")[0] == 2:
-                print(spec)
+    print(json.dumps({"tune": tune, "serve": serve}[sys.argv[1]](make_op())))
