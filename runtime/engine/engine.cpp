@@ -1,6 +1,7 @@
 #include "engine/engine.hpp"
 
 #include <algorithm>
+#include <tuple>
 #include <utility>
 
 #include "engine/background.hpp"
@@ -60,8 +61,8 @@ void Engine::reload(const Template& edited) {
   for (std::uint64_t place = template_count_; place > 0; --place) {
     const Template* copy = templates_[{place}].peek();
     if (copy == nullptr || copy->id() == edited.id() || copy->declaration().fields.empty()) continue;
-    if (copy->name() == edited.name() && copy->declaration().file == edited.declaration().file)
-      start_generation(copy->id());
+    const auto origin = [](const Declaration& of) { return std::tie(of.name, of.file, of.source, of.entries); };
+    if (origin(copy->declaration()) == origin(edited.declaration())) start_generation(copy->id());
   }
 }
 
@@ -98,7 +99,7 @@ const Module& Engine::module_in(const Context& context, const Spec& spec) {
 const Module* Engine::try_module(const Spec& spec, int device) {
   const Context context = driver_.started_context(device);
   const Once<Module>* slot = modules_.find(current(spec, context.id));
-  if (const Module* loaded = slot != nullptr ? slot->peek() : nullptr) {
+  if (const Module* loaded = slot != nullptr && winners_->are_loaded(context, spec) ? slot->peek() : nullptr) {
     try {
       const Duty never_wait([](Progress) { throw Cancelled(); });
       return &module_in(context, spec);  // Which records it, if that has not worked yet.
@@ -126,7 +127,7 @@ void Engine::run_errand(Errand& errand, const Spec& spec, Context context, int d
   try {
     errand.refusal.attempt(Refusal::Retry::kEagerly, false, [&] {
       if (context.id == 0) context = driver_.context(device);
-      winners_->load(context, spec);  // First, since the spec's own module is what says that all is ready.
+      winners_->load(context, spec);
       return &module_in(context, spec);
     });
   } catch (const std::exception& error) {

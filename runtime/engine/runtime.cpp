@@ -102,7 +102,7 @@ std::vector<Tuning> Runtime::tune(std::span<const Example> examples, const TuneO
 
 std::optional<Kernel> Runtime::try_kernel(const Spec& spec, int device) {
   const Module* module = engine_->find_module(spec, device);
-  if (module == nullptr) module = engine_->try_module(spec, device);
+  if (module == nullptr || is_tunable(spec.declaration())) module = engine_->try_module(spec, device);
   return module != nullptr ? std::optional(Kernel(*module, 0)) : std::nullopt;
 }
 

@@ -92,9 +92,15 @@ void Winners::build(const Spec& spec, const Build& built, Destination destinatio
 
 void Winners::load(const Context& context, const Spec& spec) {
   if (!is_tunable(spec.declaration())) return;
+  std::atomic<bool>& loaded = loaded_[loading(context, spec)];
   for (const Choice& choice : choices(spec, *context.gpu)) {
     if (can_build(choice.spec, {context.gpu->target, true})) engine_->module_in(context, choice.spec);
   }
+  loaded = true;
+}
+
+bool Winners::are_loaded(const Context& context, const Spec& spec) {
+  return !is_tunable(spec.declaration()) || loaded_[loading(context, spec)];
 }
 
 std::vector<Spec> Winners::recorded(const Spec& spec, const Digest& key) {

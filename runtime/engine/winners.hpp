@@ -35,6 +35,8 @@ class Winners {
   /// can't be built is logged and passed over.
   void build(const Spec& spec, const Build& built, Destination destination);
   void load(const Context& context, const Spec& spec);
+  /// Whether `load` has covered the winners that calls now get. It never waits.
+  bool are_loaded(const Context& context, const Spec& spec);
 
   /// The winners for any GPU, by the records as they are now.
   std::vector<Spec> recorded(const Spec& spec, const Digest& key);
@@ -73,6 +75,9 @@ class Winners {
   };
 
   std::uint64_t epoch(const Spec& spec) { return epochs_[{spec.template_id()}].load(); }
+  TableKey loading(const Context& context, const Spec& spec) {
+    return {spec.template_id() | epoch(spec) << 40U, context.id, spec.values()};
+  }
   std::vector<Choice> choices(const Spec& spec, const Build& built);
   std::vector<Choice> choices(const Spec& spec, const Gpu& gpu);
   bool can_build(const Spec& winner, Destination destination);
@@ -81,6 +86,7 @@ class Winners {
   RecordKeeper records_;
   InsertOnlyTable<std::atomic<std::uint64_t>, 16> epochs_;  ///< By template: how often it was forgotten.
   InsertOnlyTable<Once<std::vector<Record>>, 64> known_;
+  InsertOnlyTable<std::atomic<bool>, 64> loaded_;
   InsertOnlyTable<Once<Tuned>, 256> chosen_;
   InsertOnlyTable<std::atomic<const Tuned*>, 1024> hits_;
 };

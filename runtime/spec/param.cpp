@@ -205,6 +205,11 @@ Param Param::tunable(std::span<const Value> candidates) const {
   }
   Param changed = one_of(candidates);
   changed.tunable_ = true;
+  for (const std::int64_t value : changed.values_) {
+    if (std::ranges::count(changed.values_, value) > 1) {
+      fail(ErrorKind::kInvalidArgument, "parameter {}: the candidate {} is given twice", name_, format(value));
+    }
+  }
   return default_ ? changed : changed.defaults_to(candidates.front());
 }
 

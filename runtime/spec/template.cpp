@@ -15,6 +15,7 @@
 #include "spec/nvcc_options.hpp"
 #include "spec/placeholders.hpp"
 #include "spec/signature.hpp"
+#include "spec/tunables.hpp"
 
 namespace kjit {
 namespace {
@@ -48,6 +49,10 @@ void validate_params(const Declaration& declaration) {
       reject(declaration, "{} can default only to an earlier integer, float, boolean or dtype of its own kind",
              param.name());
     }
+    if (!params[other].candidates().empty()) {
+      reject(declaration, "{} can't default to {}, since it would not follow that one's tuning", param.name(),
+             params[other].name());
+    }
   }
 }
 
@@ -72,10 +77,7 @@ void validate_tuning(const Declaration& declaration) {
   if (sizes.size() > Template::kMaxTunedBy || !std::ranges::all_of(sizes, is_identifier)) {
     reject(declaration, "tuned_by takes at most {} names of sizes", Template::kMaxTunedBy);
   }
-  const auto is_tunable = [](const Param& param) { return !param.candidates().empty(); };
-  if (!sizes.empty() && std::ranges::none_of(declaration.params, is_tunable)) {
-    reject(declaration, "tuned_by needs a tunable parameter");
-  }
+  if (!sizes.empty() && !is_tunable(declaration)) reject(declaration, "tuned_by needs a tunable parameter");
 }
 
 /// Gives a rule that is stated as a condition its test, and if need be its sentence.

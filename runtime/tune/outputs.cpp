@@ -191,12 +191,19 @@ std::pair<std::size_t, std::size_t> Outputs::locate(const Tensor& tensor) const 
   return {region - regions_.begin(), data - region->start};
 }
 
-void Outputs::clear(Image& image, std::size_t output) const {
+void Outputs::clear(Image& image, std::size_t output, const Image& got, const Image& wanted) const {
   const Tensor& tensor = outputs_[output].tensor;
   if (tensor.empty()) return;
   const auto [region, offset] = locate(tensor);
-  Elements(tensor).walk([first = &image[region][offset], size = size_of(tensor.dtype)](std::int64_t at) {
-    std::fill_n(first + at, size, 0);
+  Elements(tensor).walk([first = &image[region][offset], one = &got[region][offset], other = &wanted[region][offset],
+                         size = size_of(tensor.dtype)](std::int64_t at) {
+    int differing = 0;
+    int set = 0;
+    for (std::int64_t byte = at; byte < at + size; ++byte) {
+      differing |= one[byte] ^ other[byte];
+      set |= other[byte];
+    }
+    if (differing == 0 && set != 0) std::fill_n(first + at, size, 0);
     return true;
   });
 }

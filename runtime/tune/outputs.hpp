@@ -28,8 +28,8 @@ class Outputs {
   std::span<const Region> regions() const { return regions_; }
   std::size_t size() const { return outputs_.size(); }
 
-  /// Zeroes one tensor's elements, and nothing between them.
-  void clear(Image& image, std::size_t output) const;
+  /// Zeroes those of one tensor's elements that have the same bits in `got` and in `wanted`, unless those are zeros.
+  void clear(Image& image, std::size_t output, const Image& got, const Image& wanted) const;
 
   /// Names the first element that is out of tolerance. Empty if there is none.
   std::string compare(const Image& got, const Image& wanted, std::optional<double> tolerance) const;

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <utility>
 
 #include "engine/winners.hpp"
@@ -56,6 +57,14 @@ class Race {
       step();
     }
     for (const Heat heat : kHeats) run_heat(heat);
+
+    // If the GPU has slowed down meanwhile, one that dropped out early may have the lowest time.
+    const Trial* winner =
+        std::ranges::min_element(runners_, {}, [](const Runner& runner) { return runner.trial->microseconds; })->trial;
+    const auto rest = trials.begin() + 1;
+    std::rotate(trials.begin(), trials.begin() + (winner - trials.data()), rest + (winner - trials.data()));
+    std::ranges::stable_sort(rest, trials.end(), {},
+                             [](const Trial& trial) { return std::pair(trial.status, trial.microseconds); });
   }
 
   void restore() const { track_.upload(outputs_, original_); }
@@ -72,16 +81,24 @@ class Race {
   }
 
   /// An output may hold the right result already, from an earlier call, and then a candidate that skips part of it
-  /// would pass. So each output whose old values make no difference starts as zeros.
+  /// would pass. So what the default overwrites without reading starts as zeros, unless zeros are what it writes.
+  /// Other filler could make a kernel hang on a counter or stray by an index.
   void take_reference(const Tuned& standard) {
     start_ = original_;
+    if (tolerance_ == std::numeric_limits<double>::infinity()) return;
     run_once(standard, start_, reference_);
     for (std::size_t output = 0; output < outputs_.size(); ++output) {
-      Outputs::Image cleared = start_;
-      outputs_.clear(cleared, output);
-      if (cleared == start_) continue;
-      run_once(standard, cleared, result_);
-      if (outputs_.compare(result_, reference_, tolerance_).empty()) start_ = std::move(cleared);
+      // First all of it, and then the elements that came out right all the same, as the rows of a scatter do.
+      for (const Outputs::Image* got : {&reference_, &result_}) {
+        Outputs::Image cleared = start_;
+        outputs_.clear(cleared, output, *got, reference_);
+        if (cleared == start_) break;
+        run_once(standard, cleared, result_);
+        if (!outputs_.compare(result_, reference_, tolerance_).empty()) continue;
+        start_ = std::move(cleared);
+        reference_.swap(result_);
+        break;
+      }
     }
   }
 
@@ -89,7 +106,13 @@ class Race {
     try {
       const Tuned candidate = load(trial.spec);
       run_once(candidate, start_, result_);
-      if (!is_default) trial.reason = outputs_.compare(result_, reference_, tolerance_);
+      trial.reason = outputs_.compare(result_, reference_, tolerance_);
+      if (!trial.reason.empty() && is_default) {
+        fail(ErrorKind::kInvalidArgument,
+             "{}: two runs of the default disagree: {}'s first run; declare every tensor that it writes, or raise the "
+             "tolerance",
+             trial.spec.text(), trial.reason);
+      }
       if (!trial.reason.empty()) {
         trial.status = TrialStatus::kWrong;
         return;
@@ -160,7 +183,6 @@ void race(Engine& engine, const Context& context, const Example& example, const 
     throw;
   }
   race.restore();
-  std::ranges::stable_sort(trials, {}, [](const Trial& trial) { return std::pair(trial.status, trial.microseconds); });
 }
 
 }  // namespace kjit

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "base/insert_only_table.hpp"
+#include "spec/tunables.hpp"
 #include "typed/packing.hpp"
 
 namespace kjit {
@@ -13,15 +14,16 @@ namespace typed {
 class Caller {
  public:
   Caller(Runtime& runtime, const Template& kernel, const OpDeclaration& declaration)
-      : runtime_(&runtime), template_(&kernel), form_(read_form(kernel.declaration(), declaration)) {
+      : runtime_(&runtime),
+        template_(&kernel),
+        form_(read_form(kernel.declaration(), declaration)),
+        is_tunable_(is_tunable(kernel.declaration())) {
     if (!form_.fields.empty() && form_.fields != kernel.declaration().fields) {
       Declaration copy = kernel.declaration();
       copy.fields = form_.fields;
       template_ = &runtime.add(std::move(copy));
       form_.declaration = &template_->declaration();
     }
-    is_tunable_ =
-        std::ranges::any_of(form_.declaration->params, [](const Param& p) { return !p.candidates().empty(); });
   }
 
   const Form& form() const { return form_; }
@@ -49,6 +51,12 @@ class Caller {
   void launch(Frame& frame, const Tuned& tuned, Stream stream) const {
     std::ranges::copy(tuned.spec.values(), frame.slots());
     launch(frame, tuned.kernel, stream);
+  }
+
+  /// Such a launch would take no time, and win.
+  void refuse_empty_grid(const Frame& frame) const {
+    const Dim3 grid = to_dim3(form_.grid, frame.slots());
+    if (grid.x == 0 || grid.y == 0 || grid.z == 0) frame.fail("the grid is empty, so there is nothing to time");
   }
 
  private:
@@ -102,7 +110,7 @@ class Caller {
   Runtime* runtime_;
   const Template* template_;
   Form form_;
-  bool is_tunable_ = false;
+  bool is_tunable_;
   mutable InsertOnlyTable<Slot, 64> packings_;
 };
 
@@ -145,6 +153,7 @@ Example TypedOp::example(std::span<const OpArg> args, Stream stream) const {
   example.launch = [caller = caller_, frame](const Tuned& candidate, Stream on) {
     typed::Frame copy = *frame;
     caller->launch(copy, candidate, on);
+    caller->refuse_empty_grid(copy);
   };
   return example;
 }

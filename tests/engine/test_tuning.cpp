@@ -45,7 +45,7 @@ TEST_CASE("views that interleave share a region, and each has only its own eleme
   CHECK(outputs.regions()[0].bytes == memory.size());
 
   Outputs::Image image{memory};
-  outputs.clear(image, 1);
+  outputs.clear(image, 1, {memory}, {memory});
   CHECK(image[0] == std::string("\0bcd\0fgh\0jkl", memory.size()));
   CHECK(outputs.compare({"aXcdeXghiXkl"}, {memory}, {}).empty());
   CHECK(outputs.compare({"abcdefgXijkl"}, {memory}, {}) == "k[1, 1] is 88, but 104 from the default");

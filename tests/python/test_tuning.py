@@ -1,5 +1,6 @@
 """Tuning on the stand-in for libcuda: what wins, what a call then runs, and where the winners go."""
 
+import itertools
 import json
 import math
 import os
@@ -11,6 +12,7 @@ from pathlib import Path
 
 import pytest
 from fleet import NO_NVRTC
+from redis_server import eventually
 from stand_in import CUDA
 from tuning_rig import BROKEN, HASTY, PLAIN, QUICK, Rig
 
@@ -65,6 +67,50 @@ def test_the_tolerance_decides_what_is_wrong(make_rig):
         assert rig.served(32) == (mode, 32)
 
 
+def test_a_skipped_element_is_found_in_an_output_that_is_written_in_part(make_rig):
+    rig = make_rig(modes=[PLAIN, HASTY], blocks=[32])
+    rig.first_row = 8
+    assert rig.tune(32)[0].trials[-1].reason == "y[31] is 0, but 32 from the default"
+
+
+def test_a_skipped_element_is_found_where_the_default_writes_a_zero(make_rig):
+    rig = make_rig(modes=[PLAIN, HASTY], blocks=[32])
+    rig.value = lambda row: row < 16
+    assert rig.tune(32)[0].trials[-1].reason == "y[31] is 32, but 0 from the default"
+
+
+def test_unchecked_candidates_run_on_the_examples_own_values(make_rig):
+    rig, seen = make_rig(), set()
+    rig.on_run = lambda given: seen.add(given.calls[0])
+    rig.tune(32, tolerance=math.inf)
+    assert seen == {5}
+
+
+def test_a_default_that_disagrees_with_itself_wins_nothing(make_rig):
+    rig, runs = make_rig(), itertools.count()
+    rig.value = lambda row: next(runs)
+    with pytest.raises(ValueError, match=r"ramp: two runs of the default disagree: y\[0\] is"):
+        rig.tune(32)
+    assert rig.tune(32, tolerance=math.inf)[0].trials
+
+
+def test_an_example_that_launches_nothing_is_refused(make_rig):
+    rig = make_rig()
+    op = kjit.op(rig.template, "calls: fp32[1] mut, y: fp32[rows] mut", args="calls, y, rows", grid="rows", block=32)
+    with pytest.raises(ValueError, match="ramp: the grid is empty, so there is nothing to time"):
+        kjit.tune(op, [rig.example(0)])
+    assert rig.tune(1)[0].trials
+
+
+def test_ready_waits_for_the_winners_of_buckets_that_no_call_has_met(make_rig):
+    make_rig().tune(32, 128)
+    rig = make_rig()
+    assert rig.served(32) == (QUICK, 32)
+    eventually(rig.template().ready)
+    loaded = kjit.stats()["memory_entries"]
+    assert (rig.served(128), kjit.stats()["memory_entries"]) == ((QUICK, 128), loaded)
+
+
 def test_a_call_takes_the_nearest_buckets_winner_on_its_own_kind_of_gpu(make_rig):
     rig = make_rig()
     assert rig.served(128) == (PLAIN, 32)
@@ -98,6 +144,8 @@ def test_what_cannot_be_tuned_is_an_error_that_says_why(make_rig):
         rig.tune(8, tolerance=-1)
     with pytest.raises(TypeError, match="each example is a tuple"):
         kjit.tune(rig.op, [y])
+    with pytest.raises(ValueError, match="parameter block: the candidate 32 is given twice"):
+        make_rig(blocks=[32, 64, 32])
     plain = kjit.load_jit("plain", source="__global__ void k(float*) {}", entries=["k"])
     with pytest.raises(ValueError, match="plain: has no tunable parameter"):
         kjit.tune(kjit.op(plain, "y: fp32[n] mut", args="y", grid=1, block=1), [(y,)])
@@ -123,6 +171,11 @@ def command(cache, *words, status=0):
 
 
 SERVE = "print(rig.served(128))"
+
+
+def test_a_gpu_that_slows_down_does_not_favour_those_that_dropped_out_early(host):
+    statements = f"rig = Rig(blocks=[128]); rig.tune(128); {SERVE}"
+    assert host(statements, KJIT_FAKE_CUDA_SLOWDOWN=0.005).stdout == "(1, 128)\n"
 
 
 def test_the_cache_lists_verifies_and_clears_its_winners(host, tmp_path):
@@ -199,7 +252,7 @@ def test_ranks_that_measure_differently_agree(driver, request, tmp_path, shared)
         import sys, time, pathlib
         from tuning_rig import Rig
         rig, gate = Rig(favourite=int(sys.argv[1])), pathlib.Path(sys.argv[2])
-        def wait(choice):
+        def wait(given):
             (gate / sys.argv[1]).touch()
             deadline = time.monotonic() + 120
             while len(list(gate.iterdir())) < 3 and time.monotonic() < deadline:

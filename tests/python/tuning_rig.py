@@ -25,7 +25,8 @@ class Rig:
     """The best block is the nearest to the rows, or `favourite`. QUICK rounds otherwise, and HASTY skips a row."""
 
     def __init__(self, modes=(PLAIN, QUICK), blocks=(32, 64, 128), favourite=None, salt="", **options):
-        self.favourite, self.on_run = favourite, lambda choice: None
+        self.favourite, self.on_run = favourite, lambda given: None
+        self.first_row, self.value = 0, lambda row: row + 1
         self.driver = FakeCuda(os.environ["KJIT_DRIVER_LIBRARY"])
         self._hook = Hook(lambda launch: self._run(launch[0]))
         self.driver.library.fake_cuda_on_launch(self._hook)
@@ -41,10 +42,10 @@ class Rig:
         mode, block = choice_of(launch)
         given = Arguments.from_buffer_copy(c.string_at(launch.arguments, launch.argument_bytes).ljust(24))
         if not launch.captured:
-            self.on_run((mode, block))
+            self.on_run(given)
             given.calls[0] += 1
-            for row in range(given.rows - (mode == HASTY)):
-                given.y[row] = (row + 1) * (1.00001 if mode == QUICK else 1)
+            for row in range(self.first_row, given.rows - (mode == HASTY)):
+                given.y[row] = self.value(row) * (1.00001 if mode == QUICK else 1)
         return (300, 280, 100)[mode] + 50 * abs(math.log2(block / (self.favourite or given.rows)))
 
     def close(self):

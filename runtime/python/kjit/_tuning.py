@@ -28,7 +28,7 @@ class Tuning:
     Attributes:
         winner: The one that is recorded, which is another rank's choice if that came first.
         bucket: Each size rounded up to a power of two, such as "rows=4096".
-        trials: The fastest first. Empty if the bucket had a winner already.
+        trials: This tuning's best, then the rest by time. Empty if the bucket had a winner already.
     """
 
     winner: Specialization

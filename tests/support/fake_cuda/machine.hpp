@@ -90,6 +90,7 @@ struct Machine {
   std::map<CUdeviceptr, CUmemorytype> known_memory;
   FakeCudaHook hook = nullptr;
   double microseconds = 0;
+  double pace = 1;
   std::deque<CUstream_st> streams;
   std::map<const void*, CUgraph> captures;  ///< By stream.
   std::deque<CUgraph_st> graphs;

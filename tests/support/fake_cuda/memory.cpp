@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstdlib>
 #include <span>
 
 #include "machine.hpp"
@@ -105,9 +106,12 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph, uns
   });
 }
 
+/// As on a GPU that heats up, each replay is slower than the last by the share in KJIT_FAKE_CUDA_SLOWDOWN.
 CUresult cuGraphLaunch(CUgraphExec executable, CUstream /*stream*/) {
   return call(__func__, kContext, [&] {
-    machine().microseconds += executable->microseconds;
+    const char* slowdown = std::getenv("KJIT_FAKE_CUDA_SLOWDOWN");  // NOLINT(concurrency-mt-unsafe)
+    if (slowdown != nullptr) machine().pace *= 1 + std::strtod(slowdown, nullptr);
+    machine().microseconds += machine().pace * executable->microseconds;
     return CUDA_SUCCESS;
   });
 }
