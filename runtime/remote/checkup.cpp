@@ -81,8 +81,9 @@ RemoteCheckup check_remote(RemoteCache& cache) {
   if (const std::string fault = fault_in(cache.probe({{"SET", key + ":write", "", "PX", "1"}})); !fault.empty()) {
     note(Health::kWarning, "cannot write: " + fault,
          "give this user room and the right to write, or set KJIT_REMOTE_READ_ONLY=1");
-  } else if (info["maxmemory"] != "0" && info["maxmemory_policy"].starts_with("volatile")) {
-    note(Health::kWarning, "once it is full, it will evict only leases, since entries don't expire",
+  } else if (const std::string policy = info["maxmemory_policy"];
+             info["maxmemory"] != "0" && !policy.empty() && !policy.starts_with("allkeys")) {
+    note(Health::kWarning, text("once it is full it will take no more entries, since {} evicts none of them", policy),
          "set the server's maxmemory-policy to allkeys-lru");
   }
   return checkup;

@@ -201,6 +201,11 @@ def test_doctor_passes_a_pod_that_has_only_the_server(fleet, redis):
     assert f"{redis.url}/0: " in done.stdout
     assert "this host only reads" in done.stdout
 
+    redis("CONFIG", "SET", "maxmemory", "1gb")
+    for policy, warns in {"noeviction": True, "volatile-lru": True, "allkeys-lru": False}.items():
+        redis("CONFIG", "SET", "maxmemory-policy", policy)
+        assert ("once it is full" in fleet.command("doctor", **NO_NVRTC).stdout) == warns
+
     redis("CONFIG", "SET", "maxmemory", 1)
     assert "cannot write: the server says: OOM" in fleet.command("doctor", **NO_NVRTC).stdout
 
