@@ -36,6 +36,7 @@ def test_a_server_that_fails_between_builds_is_left_alone(fleet, redis, fault):
     report = host.launch(3)
     report.remote_seconds -= before.remote_seconds
     check_built_locally(report, cause, compiles=3, timeout=2)
+    assert report.remote_errors == 1
 
 
 @pytest.mark.parametrize("fault", FAULTS)
