@@ -9,7 +9,7 @@
 
 struct kjit_op {  // NOLINT(readability-identifier-naming): the C header names it.
   kjit::TypedOp op;
-  kjit::Runtime* runtime;
+  kjit::Runtime* runtime = nullptr;
 };
 
 namespace kjit::capi {

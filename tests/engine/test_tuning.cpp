@@ -62,6 +62,16 @@ TEST_CASE("a record with any byte changed or missing is refused") {
   }
 }
 
+TEST_CASE("a parameter can't default to one that tuning may change") {
+  const Declaration declaration{
+      .name = "k",
+      .source = "//",
+      .entries = {"k"},
+      .params = {integer("rows").tunable({32, 64}), integer("columns").defaults_like("rows")}};
+  CHECK_THAT(error_of(ErrorKind::kInvalidArgument, [&] { const Template made(declaration); }),
+             mentions("k: columns can't default to rows"));
+}
+
 TEST_CASE_METHOD(Fixture, "a tuning that is cut short leaves the tensors as they were, and records nothing") {
   bool is_cancelled = false;
   config.cancelled = [&] { return is_cancelled; };

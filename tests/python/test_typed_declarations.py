@@ -48,7 +48,7 @@ def test_parameters_come_from_arguments_values_and_defaults():
 def test_a_choice_does_not_pass_for_its_place_in_the_list(change):
     params = [kjit.choice("tile", {"small": "64", "large": "128"})]
     template = kjit.load_jit("tiled", source="//", entries=["f"], params=params)
-    with pytest.raises(ValueError, match="is a choice and has no number; compare it, as in {tile} == 'small'"):
+    with pytest.raises(ValueError, match=r"is a choice and has no number; compare it, as in \{tile} == 'small'"):
         kjit.op(template, "x: *[], {tile}", **{"args": "x", "grid": 1, "block": 1} | change)
 
 

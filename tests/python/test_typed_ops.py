@@ -194,9 +194,7 @@ def test_an_absent_tensor_is_a_null_pointer_with_sizes_of_zero(driver, plain):
 
 
 def test_outputs_are_allocated_unless_they_are_given(driver, plain):
-    op = plain(
-        "outputs", "x: fp32[rows..., n] -> y: fp32[rows..., n // 2], z: fp32[]", "y, z, rows, z.numel()"
-    )
+    op = plain("outputs", "x: fp32[rows..., n] -> y: fp32[rows..., n // 2], z: fp32[]", "y, z, rows, z.numel()")
     x, given = floats(2, 3, 8, device=(CUDA, 1)), floats(6, 4, device=(CUDA, 1))
     y, z = op(x)
     assert (y.shape, z.shape, y.device) == ((2, 3, 4), (), (CUDA, 1))
