@@ -80,6 +80,7 @@ struct RowFilter {
 struct MoeActAndMulParams {
   ActAndMulParams rows;
   RowFilter filter;
+  bool is_eager;  ///< Whether a row is loaded before its verdict is known.
 };
 
 }  // namespace kjit::kernels

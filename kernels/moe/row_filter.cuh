@@ -17,10 +17,12 @@ class RowVerdict {
     sign_ = load_global<4>(sign_at_).words[0];
     if (filter_.sorted == nullptr) return;
     assignment_ = load_global<4>(filter_.sorted + row_).words[0];
-    total_ = load_global<4>(filter_.total).words[0];
+    total_ = static_cast<i32>(load_global<4>(filter_.total).words[0]);
   }
 
-  __device__ bool is_live() const { return sign_ >> 31 == 0 && assignment_ < filter_.assignments && row_ < total_; }
+  __device__ bool is_live() const {
+    return sign_ >> 31 == 0 && assignment_ < filter_.assignments && static_cast<i32>(row_) < total_;
+  }
 
  private:
   const RowFilter& filter_;
@@ -28,7 +30,7 @@ class RowVerdict {
   const char* sign_at_;
   u32 sign_ = 0;
   u32 assignment_ = 0;
-  u32 total_ = ~0U;
+  i32 total_ = 0x7FFFFFFF;
 };
 
 }  // namespace kjit::kernels

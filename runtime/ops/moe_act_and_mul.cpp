@@ -6,8 +6,10 @@
 namespace kjit::ops {
 namespace {
 
-/// Up to here, reading the dead rows takes less time than a second round trip.
-constexpr u32 kMaxSmallPieces = 1U << 15U;
+/// Pieces for each multiprocessor. Up to the first, reading the dead rows takes less time than a second round trip.
+/// Beyond the second, blocks can't be started as fast as they end.
+constexpr std::int64_t kMaxEagerPieces = 256;
+constexpr std::int64_t kMaxSmallPieces = 4096;
 
 /// Two for each gate, and then the unaligned one.
 std::vector<std::string> entries() {
@@ -49,15 +51,16 @@ void moe_act_and_mul(Runtime& runtime, const MoeActAndMulArgs& args, Stream stre
   kernels::ActAndMulParams& rows = gating.params;
   if (rows.pieces == 0) return;
 
-  const bool is_large = gating.is_aligned && rows.pieces > kMaxSmallPieces && rows.row_pieces % 2 == 0;
+  const Kernel kernel = runtime.kernel(moe_act_and_mul_template()(args.x.dtype), match.device());
+  const std::int64_t share = ceil_div(rows.pieces, kernel.gpu().multiprocessors);
+  const bool is_large = gating.is_aligned && share > kMaxSmallPieces && rows.row_pieces % 2 == 0;
   if (is_large) {
     rows.pieces /= 2;
     rows.row_pieces /= 2;
     rows.per_row = kernels::Divisor::of(rows.row_pieces);
   }
-  runtime.kernel(moe_act_and_mul_template()(args.x.dtype), match.device())
-      .entry(gating.is_aligned ? 2 * static_cast<std::size_t>(rows.gate) + (is_large ? 1 : 0) : 2 * kGates.size())
-      .launch(gating.launch(stream), kernels::MoeActAndMulParams{rows, filter});
+  kernel.entry(gating.is_aligned ? 2 * static_cast<std::size_t>(rows.gate) + (is_large ? 1 : 0) : 2 * kGates.size())
+      .launch(gating.launch(stream), kernels::MoeActAndMulParams{rows, filter, share <= kMaxEagerPieces});
 }
 
 Op moe_act_and_mul_op() {

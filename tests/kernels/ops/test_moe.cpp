@@ -142,6 +142,11 @@ TEST_CASE("moe_act_and_mul writes the live rows and no others", "[moe_act_and_mu
   }
 }
 
+TEST_CASE("moe_act_and_mul is right on medium and large batches", "[moe_act_and_mul][sanitizer]") {
+  const std::int64_t tokens = GENERATE(3, 33) * rig().gpu.multiprocessors;
+  CHECK(FilterCall({.tokens = tokens, .rows = {.width = 1024}, .rows_per_id = 4, .is_sorted = true}).run() == "");
+}
+
 TEST_CASE("moe_act_and_mul refuses a filter that doesn't cover its rows", "[moe_act_and_mul]") {
   FilterCall call({.rows_per_id = 4, .is_sorted = true});
   ops::MoeActAndMulArgs& args = call.args;
