@@ -6,6 +6,9 @@ namespace kjit::kernels {
 
 constexpr u32 kMaxFp8Block = 256;
 
+/// Where most rows are padding, the time goes to starting blocks.
+constexpr u32 kMaxSortedBlock = 512;
+
 /// The elements of a row that one thread takes are a piece. A small batch is pure latency, and the smallest pieces end
 /// it soonest. A group must fit in a warp.
 constexpr u32 small_piece(u32 group_size) { return group_size > 4 * kWarpSize ? group_size / kWarpSize : 4; }
@@ -30,7 +33,6 @@ struct QuantizeParams {
   Divisor per_row;  ///< By `row_pieces`.
   u32 row_pieces;
   u32 pieces;
-  u32 first_wave;  ///< The blocks that may start before the PDL wait ends. For others a prefetch is only a cost.
   Fp8Rows out;
 };
 
@@ -52,7 +54,7 @@ struct FilteredQuantizeParams {
 struct RmsnormFp8Params {
   RmsnormParams norm;
   Fp8Rows out;
-  u32 first_wave;  ///< As in QuantizeParams.
+  u32 first_wave;  ///< The blocks that may start before the PDL wait ends. For others a prefetch is only a cost.
 };
 
 }  // namespace kjit::kernels

@@ -75,7 +75,8 @@ __global__ void __launch_bounds__(kMaxFp8Block) quantize_dense(const __grid_cons
   const u32 number = blockIdx.x * blockDim.x + threadIdx.x;
   if (number >= p.pieces) return;
   const DensePiece<T, kGroup, Source, kElements> piece(p, number);
-  if (blockIdx.x < p.first_wave) piece.prefetch();
+  // A large batch behind a GEMM would lose up to 8% by it.
+  if constexpr (kIsSmall) piece.prefetch();
 
   pdl_wait();
   pdl_trigger();
@@ -85,7 +86,7 @@ __global__ void __launch_bounds__(kMaxFp8Block) quantize_dense(const __grid_cons
 
 /// For such a matrix with both a count and `sorted`. Most of its rows may be padding.
 template <class T, u32 kGroup, class Source>
-__global__ void __launch_bounds__(kMaxFp8Block) quantize_sorted(const __grid_constant__ FilteredQuantizeParams p) {
+__global__ void __launch_bounds__(kMaxSortedBlock) quantize_sorted(const __grid_constant__ FilteredQuantizeParams p) {
   const u32 number = blockIdx.x * blockDim.x + threadIdx.x;
   if (number >= p.matrix.pieces) return;
   const DensePiece<T, kGroup, Source, large_piece(Source::kParts)> piece(p.matrix, number);

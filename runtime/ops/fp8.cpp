@@ -50,7 +50,7 @@ kernels::FilteredQuantizeParams row_filter(Matcher& match, const SiluAndMulFp8Ar
     match("sorted", *args.sorted).shape({ids}).dtype({int32}).dense_last();
     if (args.x.rank == 3) match.fail("sorted is given, which needs x to be a matrix");
     if (ids.size < rows) match.fail(text("sorted has {} elements, expected at least x's {} rows", ids.size, rows));
-    if (args.assignments < 0 || args.assignments > INT32_MAX)
+    if (args.assignments < (rows > 0 ? 1 : 0) || args.assignments > INT32_MAX)
       match.fail(text("assignments is {}, expected the size of the ids that were sorted", args.assignments));
     params.sorted = static_cast<const i32*>(args.sorted->data);
     params.assignments = static_cast<u32>(args.assignments);
@@ -69,6 +69,12 @@ Entry entry_for(const SiluAndMulFp8Args& args, bool is_small) {
   if (args.x.rank == 3 || has_gaps(args.x) || has_gaps(args.q) || args.round_activation) return kStrided;
   if (args.row_counts || args.sorted) return args.row_counts && args.sorted ? kSorted : kStrided;
   return is_small ? kSmallBatch : kLargeBatch;
+}
+
+/// `threads` are for each multiprocessor.
+std::int64_t block_for(Entry entry, std::int64_t threads) {
+  if (threads <= kSmallBlockThreads) return kSmallBlock;
+  return entry == kSorted && threads > kWaveThreads ? kernels::kMaxSortedBlock : kernels::kMaxFp8Block;
 }
 
 /// `parts` is how many times wider a row of x is than one of q.
@@ -98,18 +104,16 @@ void quantize(Runtime& runtime, const Template& op, u32 parts, const SiluAndMulF
   const std::int64_t row_pieces =
       width.size / (entry == kSmallBatch || entry == kUnaligned ? small_piece : kernels::large_piece(parts));
   const std::int64_t pieces = rows * row_pieces;
-  const std::int64_t block =
-      matrices * pieces <= kSmallBlockThreads * multiprocessors ? kSmallBlock : kernels::kMaxFp8Block;
-  const std::int64_t wave = kWaveThreads / block * multiprocessors;
+  const std::int64_t block = block_for(entry, ceil_div(matrices * pieces, multiprocessors));
   params.matrix = {.x = static_cast<const char*>(x.data),
                    .per_row = kernels::Divisor::of(static_cast<u32>(row_pieces)),
                    .row_pieces = static_cast<u32>(row_pieces),
                    .pieces = static_cast<u32>(pieces),
-                   .first_wave = static_cast<u32>(wave),
                    .out = out.rows};
   Launch launch{.grid = {ceil_div(pieces, block), matrices}, .block = block, .stream = stream};
   if (entry <= kLargeBatch) return kernel.entry(entry).launch(launch, params.matrix);
   // More blocks than one wave would mostly find nothing to do.
+  const std::int64_t wave = kWaveThreads / block * multiprocessors;
   if (entry != kSorted && args.row_counts) launch.grid.x = std::min(launch.grid.x, ceil_div(wave, matrices));
   kernel.entry(entry).launch(launch, params);
 }

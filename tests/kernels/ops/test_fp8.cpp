@@ -138,6 +138,7 @@ TEST_CASE("the fp8 ops name a bad argument, and write nothing", "[fp8]") {
         "quantize_fp8: row_counts has shape [2], expected [1] to match x");
   CHECK(refusal(plain, sorted.value().shape[0], 2) ==
         "quantize_fp8: sorted has 2 elements, expected at least x's 3 rows");
+  CHECK_THAT(refusal(plain, assignments, 0), mentions("quantize_fp8: assignments is 0"));
   CHECK(refusal(plain, assignments, -1) ==
         "quantize_fp8: assignments is -1, expected the size of the ids that were sorted");
 
