@@ -1,5 +1,5 @@
 #pragma once
 
-// Top-k with k fixed at compile time.
+// topk_v2's kernel alone. A k that is fixed at compile time makes it no faster.
 
 #include <kjit/topk/kernel.cuh>

@@ -103,23 +103,37 @@ __device__ __forceinline__ Bar find_bar(const Buffer<Score>& samples, Interval i
 }
 
 template <class Score>
-__device__ __forceinline__ void keep_survivors(StreamShare<Score>& row, u32 length, u32 ahead, Bar bar,
+__device__ __forceinline__ void keep_survivors(StreamShare<Score>& row, u32 length, Bar bar,
                                                const Candidates& candidates, u32& survivors) {
+  // Picking a score out of the registers takes some 30 instructions, and passing over a tile of fp32 takes 85.
+  constexpr int kFewSurvivors = 3;
   const u32 first_score = shared_address(candidates.scores);
   const u32 to_position = shared_address(candidates.positions) - first_score;
   if constexpr (kPerWord<Score> == 2) bar.round_up_to_bf16();
-  row.stream(length, ahead, [&](const StreamTile<Score>& tile) {
+  row.stream(length, [&](const StreamTile<Score>& tile) {
     u32 passed = tile.reaching(bar.at(max(tile.warp_start, 0)));
-    // Few lanes have a survivor, and few of those a second. An atomic each is then faster than a scan over the warp.
+    const bool has_many = kPerWord<Score> == 1 && __any_sync(kAllLanes, __popc(passed) > kFewSurvivors);
+    // In a long row few lanes have a survivor. An atomic each is then faster than a scan over the warp.
     if (passed == 0) return;
     const u32 first = atomicAdd(&survivors, __popc(passed));
     if (first + __popc(passed) > candidates.capacity) return;
     u32 place = first_score + first * kWordBytes;
-#pragma unroll 1
-    for (; passed != 0; place += kWordBytes) {
-      const u32 element = pop_bit(passed);
-      shared_store(place, __float_as_uint(tile.pick_score(element)));
+    const auto keep = [&](float score, u32 element) {
+      shared_store(place, __float_as_uint(score));
       shared_store(place + to_position, tile.position(element));
+      place += kWordBytes;
+    };
+    if (has_many) {
+#pragma unroll
+      for (u32 element = 0; element < StreamTile<Score>::kSize; ++element) {
+        if ((passed >> element & 1) != 0) keep(tile.score(element), element);
+      }
+    } else {
+#pragma unroll 1
+      while (passed != 0) {
+        const u32 element = pop_bit(passed);
+        keep(tile.pick_score(element), element);
+      }
     }
   });
 }
@@ -144,13 +158,13 @@ __device__ __forceinline__ Filtered filter_row(const TopkParams& p, const Score*
 
   Extremes seen;
   samples.for_each([&](const Group<kQuad>& quad) { seen.add(quad); });
-  const Interval sampled = block_interval(seen, shared.score_range);
-  const Bar bar = find_bar(samples, sampled, bar_place(shift, k), shared);
+  const Bar bar = find_bar(samples, block_interval(seen, shared.score_range), bar_place(shift, k), shared);
+  const Interval sampled = interval_in(shared.score_range);  // Again, since registers are short in between.
   const Interval above_bar = Interval{bar.at(0), sampled.least + sampled.span - bar.at(0)}.stretched(kStretch);
   __syncthreads();
   clear_selection(shared);
   StreamShare<Score> row(scores, team);
-  keep_survivors(row, length, p.tiles_ahead, bar, candidates, shared.survivors);
+  keep_survivors(row, length, bar, candidates, shared.survivors);
   __syncthreads();
 
   const u32 own = shared.survivors;

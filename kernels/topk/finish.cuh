@@ -77,9 +77,9 @@ __device__ __forceinline__ void finish(const TopkParams& p, u32 k, const Team& t
   }
   const auto picked = [&](u32 slot) { return picks_in(shared)[slot]; };
   if (output.table == nullptr) {
-    write_slots(p, output.row, shared.pages, first, end, end, picked);
+    write_slots<false>(p, output.row, shared.pages, first, end, end, picked);
   } else {
-    write_slots(p, output.row, output.table, first, end, end, picked);
+    write_slots<false>(p, output.row, output.table, first, end, end, picked);
   }
 }
 

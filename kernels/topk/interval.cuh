@@ -30,6 +30,11 @@ struct Extremes {
   float most = -infinity();
 };
 
+__device__ inline Interval interval_in(const Range<u32>& merged) {
+  const float least = score_of(~merged.least_inverted);
+  return {least, score_of(merged.most) - least};
+}
+
 /// Covers the block's extremes, less the infinities that mask or pin tokens. It has a barrier, and `merged` must have
 /// been emptied before the last one.
 __device__ inline Interval block_interval(Extremes own, Range<u32>& merged) {
@@ -37,8 +42,7 @@ __device__ inline Interval block_interval(Extremes own, Range<u32>& merged) {
   atomicMax(&merged.most, ordered_bits(own.most < infinity() ? own.most : -infinity()));
   atomicMax(&merged.least_inverted, ~ordered_bits(own.least > -infinity() ? own.least : infinity()));
   __syncthreads();
-  const float least = score_of(~merged.least_inverted);
-  return {least, score_of(merged.most) - least};
+  return interval_in(merged);
 }
 
 /// The thread's part of some short runs from all over a row of more than a chunk. That saves a pass over the row. Every

@@ -17,7 +17,8 @@ namespace kjit::kernels {
 
 /// Its row is past the batch if this block is no row's home.
 __device__ inline Job home_job(const TopkGrid& grid) {
-  const u32 home = blockIdx.x - grid.first_home;
+  if (!kHasTeams) return {blockIdx.x, Team::solo()};
+  const u32 home = blockIdx.x - grid.spares;
   const u32 blocks = 1U << grid.home_shift;
   return {home >> grid.home_shift, {blocks, home & (blocks - 1)}};
 }
@@ -48,8 +49,8 @@ __device__ __forceinline__ Interval interval_of(const DirectShare<Score>& share,
 /// select over.
 template <class Score>
 __device__ __forceinline__ Interval open_source(const TopkParams& p, const Team& team, const Score* scores,
-                                                const Output& output, u32 k, Glance glance,
-                                                RowOrSurvivors<Score>& source, SelectShared& shared) {
+                                                Output output, u32 k, Glance glance, RowOrSurvivors<Score>& source,
+                                                SelectShared& shared) {
   const u32 length = output.length;
   const bool is_long = length > max(p.direct_length, team.size * blockDim.x * kMaxDirectPerThread);
   if (is_long) [[unlikely]] {
@@ -58,7 +59,9 @@ __device__ __forceinline__ Interval open_source(const TopkParams& p, const Team&
     const Filtered filtered = filter_row(p, scores, length, k, team, candidates, shared);
     source = {filtered.has_top_k, {scores, team}, {candidates, filtered.survivors}};
     if (filtered.has_top_k) return filtered.interval;
-    glance = {};  // Keeping it would take registers from the filter.
+    // Keeping these would take registers from the filter.
+    glance = {};
+    output = {};
   } else {
     const DirectShare<Score> guess = source.row;
     source.row = {scores, team};
@@ -68,10 +71,7 @@ __device__ __forceinline__ Interval open_source(const TopkParams& p, const Team&
   if (!in_registers && !glance.is_taken) glance.take(scores, length);
   source.row.open(length);
   if (!in_registers) source.row.prefetch(1, length);
-  if (!is_long) {
-    fetch_pages(p, output, shared);
-    prefetch_next_wave<Score>(p, output.row, k);
-  }
+  if (!is_long) fetch_pages(p, output, shared);
   return interval_of(source.row, glance, in_registers, shared);
 }
 
@@ -79,7 +79,7 @@ __device__ __forceinline__ Interval open_source(const TopkParams& p, const Team&
 /// Returns whether this block has a job.
 __device__ __forceinline__ bool share_rows(const TopkParams& p, Census& census, u32 solo_length, u32& length, Job& job,
                                            SelectShared& shared) {
-  const u32 spare = blockIdx.x - p.grid.first_spare;
+  const u32 spare = blockIdx.x;
   const u32 grade = grade_of(length, solo_length);
   if (spare >= p.grid.spares && grade == 0) return true;
   census.settle(p, solo_length, shared);
@@ -89,12 +89,11 @@ __device__ __forceinline__ bool share_rows(const TopkParams& p, Census& census, 
   return job.team.size != 0;
 }
 
-/// `kTopk` of 0 takes k from the params.
-template <class Score, u32 kTopk>
+template <class Score>
 __global__ void __launch_bounds__(kMaxTopkBlock) topk(const __grid_constant__ TopkParams p) {
   auto& shared = dynamic_shared<SelectShared>();
-  const u32 k = kTopk != 0 ? kTopk : p.k;
-  const bool is_spare = blockIdx.x - p.grid.first_spare < p.grid.spares;
+  const u32 k = p.k;
+  const bool is_spare = kHasTeams && blockIdx.x < p.grid.spares;
   Job job = home_job(p.grid);
   if (job.row >= p.rows && !is_spare) return;
   if (is_spare) job.row = 0;
@@ -124,11 +123,12 @@ __global__ void __launch_bounds__(kMaxTopkBlock) topk(const __grid_constant__ To
     job.team = Team::solo();
     source.row.open(length);
     plain_pages.keep(job.row, length, shared);
+    // DRAM would idle while a wave of blocks selects, so each fetches a row of the next wave.
     if (job.row + p.grid.resident_rows < p.rows)
       prefetch_scores(scores_of<Score>(p, job.row + p.grid.resident_rows), p.prefetch_length, 0);
     interval = interval_of(source.row, {}, true, shared);
   } else {
-    if (p.grid.spares != 0) {
+    if (kHasTeams && p.grid.spares != 0) {
       if (!is_spare && !p.has_row_lists) prefetch_scores(scores_of<Score>(p, job.row), length, 0);
       if (!share_rows(p, census, solo_length, length, job, shared)) return;
       if (is_spare && p.has_row_lists) window = {p, job.row};
@@ -146,7 +146,7 @@ __global__ void __launch_bounds__(kMaxTopkBlock) topk(const __grid_constant__ To
       return;
     }
     const Output output{job.row, length, row_of(p.page_tables, own.table)};
-    if (length <= k) return write_slots(p, job.row, output.table, 0, length, k, [](u32 slot) { return slot; });
+    if (length <= k) return write_slots<true>(p, job.row, output.table, 0, length, k, [](u32 slot) { return slot; });
     interval = open_source(p, job.team, scores_of<Score>(p, job.row) + own.start, output, k, glance, source, shared);
   }
   select(source, interval, k, !source.is_filtered && length > k * kSparseRatio, job.team, shared);

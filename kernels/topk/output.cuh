@@ -84,7 +84,8 @@ __device__ inline u32 through_page(const PageSize& page, u32 entry, u32 position
 }
 
 /// Of a row's slots from `begin` up to `end`, writes `position(slot)` in those below `count` and -1 in the rest.
-template <class Position>
+/// Without `kHasPadding` there is no rest.
+template <bool kHasPadding, class Position>
 __device__ __forceinline__ void write_slots(const TopkParams& p, u32 row, const u32* pages, u32 begin, u32 count,
                                             u32 end, Position position) {
   // Lookups go several at a time, so that not every one waits behind another's store. With five, a k that is a power of
@@ -96,10 +97,11 @@ __device__ __forceinline__ void write_slots(const TopkParams& p, u32 row, const 
     u32 paged[kBatch];
 #pragma unroll
     for (u32 index = 0; index < kBatch; ++index) {
-      const u32 slot = first + index * kWarpSize;
-      raw[index] = slot < count ? position(slot) : ~0U;
+      const u32 slot = min(first + index * kWarpSize, end - 1);
+      const bool is_real = !kHasPadding || slot < count;
+      raw[index] = is_real ? position(slot) : ~0U;
       const u32 page = page_of(p.page, raw[index]);
-      paged[index] = through_page(p.page, slot < count ? pages[page] : page, raw[index]);
+      paged[index] = through_page(p.page, is_real ? pages[page] : page, raw[index]);
     }
     const auto store = [&](const Matrix& out, const u32(&values)[kBatch]) {
       u32* slots = row_of(out, row) + first;

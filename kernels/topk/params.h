@@ -16,6 +16,9 @@ constexpr u32 kMinTopkBlock = 256;
 constexpr u32 kMaxTopkBlock = 1024;
 constexpr u32 kMaxTopkCluster = 16;
 
+/// Whether blocks may share a row. For other GPUs that code is left out, which frees its registers.
+constexpr bool has_teams(int sm) { return sm >= 90 && sm < 110; }
+
 /// What each thread of a direct selection holds in registers.
 constexpr u32 kScoresPerThread = 16;
 
@@ -67,13 +70,11 @@ struct Matrix {
   i64 stride;
 };
 
-/// Which blocks of the grid do what. Each row has `1 << home_shift` home blocks. Spare blocks come in whole clusters,
-/// and take over the longest rows.
+/// Which blocks of the grid do what. Spare blocks come first, in whole clusters, and take over the longest rows. Then
+/// each row has `1 << home_shift` home blocks.
 struct TopkGrid {
-  u32 first_home;
-  u32 home_shift;
-  u32 first_spare;
   u32 spares;
+  u32 home_shift;
   u32 resident_rows;  ///< How many the GPU works on at once.
 };
 
@@ -95,7 +96,6 @@ struct TopkParams {
   u32 plain_length;     ///< A row up to this long needs one block, its registers and a page for each thread.
   u32 direct_length;
   u32 sample_shift;  ///< The most that a lone block's buffer allows.
-  u32 tiles_ahead;   ///< How far the filter prefetches, if at all.
   u32 tables;
   u32 plain_pages;  ///< That `plain_length` reaches into.
   u32 k;

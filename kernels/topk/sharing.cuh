@@ -32,7 +32,7 @@ __device__ inline u32 grade_of(u32 length, u32 solo_length) {
 class Census {
  public:
   __device__ explicit Census(const TopkParams& p) : length_(p.lengths, threadIdx.x) {
-    if (p.grid.spares != 0 && threadIdx.x < p.rows) length_.request();
+    if (kHasTeams && p.grid.spares != 0 && threadIdx.x < p.rows) length_.request();
   }
 
   /// Finds the share. It has a barrier, and `shared.grades` must have been cleared before the last one.

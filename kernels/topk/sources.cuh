@@ -117,7 +117,7 @@ class RowShare {
   /// A single pass, with the next tile on its way meanwhile. That speeds a long row up by a sixth where DRAM has time
   /// to spare, but would cost a row of one tile 5%.
   template <class Visit>
-  __device__ __forceinline__ void stream(u32 length, u32 ahead, Visit visit) {
+  __device__ __forceinline__ void stream(u32 length, Visit visit) {
     end_ = length;
     if (reaches(begin_)) tile_.template load<true>(scores_, end_);
 #pragma unroll 1
@@ -125,8 +125,6 @@ class RowShare {
       const Part current = tile_;
       tile_.warp_start += step_;
       if (reaches(tile_.warp_start)) tile_.template load<true>(scores_, end_);
-      const u32 later = tile_.warp_start + ahead * step_ + lane_id() * kPerLine<Score>;
-      if (ahead != 0 && lane_id() < Part::kWarpScores / kPerLine<Score> && later < end_) prefetch_l2(scores_ + later);
       visit(current);
     }
   }

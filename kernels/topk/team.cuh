@@ -6,6 +6,12 @@
 
 namespace kjit::kernels {
 
+#ifdef __CUDA_ARCH__
+constexpr bool kHasTeams = has_teams(__CUDA_ARCH__ / 10);
+#else
+constexpr bool kHasTeams = true;
+#endif
+
 /// The blocks that share a row: neighbours in a cluster, which may hold other teams too.
 ///
 /// They mostly talk by mail, which needs no barrier and no fence. A block awaits all that is sent to it, so nothing is
@@ -16,8 +22,8 @@ struct Team {
 
   __device__ static Team solo() { return {1, 0}; }
 
-  __device__ bool is_solo() const { return size == 1; }
-  __device__ bool is_leader() const { return rank == 0; }
+  __device__ bool is_solo() const { return !kHasTeams || size == 1; }
+  __device__ bool is_leader() const { return !kHasTeams || rank == 0; }
 
   /// The same place in another member's shared memory.
   template <class T>

@@ -55,15 +55,4 @@ __device__ void prefetch_scores(const Score* scores, u32 length, u32 rank) {
   if (position < length) prefetch_l2(scores + position);
 }
 
-/// DRAM would idle while a wave of blocks selects, so each fetches a row of the next wave.
-template <class Score>
-__device__ __forceinline__ void prefetch_next_wave(const TopkParams& p, u32 own_row, u32 k) {
-  const u32 row = own_row + p.grid.resident_rows;
-  if (row >= p.rows) return;
-  IndexRef length(p.lengths, row);
-  length.request();
-  const Window window = WindowRef(p, row).with_length(p, row, length.clamped(p.max_length));
-  if (window.length > k) prefetch_scores(scores_of<Score>(p, row) + window.start, window.length, 0);
-}
-
 }  // namespace kjit::kernels

@@ -137,7 +137,7 @@ kernels::TopkParams check_call(Matcher& match, const TopkArgs& args, Extent& row
 const Template& topk_v1_template() {
   static const Template* const kTemplate = immortal({
       .name = "topk_v1",
-      .entries = {"kjit::kernels::topk<float, {topk}>"},
+      .entries = {"kjit::kernels::topk<float>"},
       .params = {integer("topk").one_of({512, 1024})},
       .summary = "Exact top-k of each row through its page table, with k fixed",
       .common = {"topk=512,1024"},
@@ -148,7 +148,7 @@ const Template& topk_v1_template() {
 const Template& topk_v2_template() {
   static const Template* const kTemplate = immortal({
       .name = "topk_v2",
-      .entries = {"kjit::kernels::topk<{dtype}, 0>", "kjit::kernels::topk_plan<kjit::kernels::kPlanBlock>"},
+      .entries = {"kjit::kernels::topk<{dtype}>", "kjit::kernels::topk_plan<kjit::kernels::kPlanBlock>"},
       .params = {dtype("dtype").one_of({fp32, bf16}).defaults_to(fp32)},
       .summary = "Exact top-k of a window of each row, for any k up to 4096, and its plan",
       .common = {"dtype=fp32,bf16"},

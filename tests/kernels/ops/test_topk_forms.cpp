@@ -14,7 +14,7 @@ using Output = TopkForm::Output;
 
 /// Too many rows for a cluster each, so that spare blocks take the long ones, which are spread among short ones.
 Lengths among_short_rows(const Lengths& long_rows) {
-  Lengths lengths(static_cast<std::size_t>(rig().gpu.multiprocessors / 8) + 2 * long_rows.size(), 600);
+  Lengths lengths(static_cast<std::size_t>(rig().gpu.multiprocessors / 4) + 2 * long_rows.size(), 600);
   for (std::size_t row = 0; row < long_rows.size(); ++row) lengths[lengths.size() - 1 - 2 * row] = long_rows[row];
   return lengths;
 }

@@ -40,13 +40,15 @@ def relu(shape: Shape, k: int, device: str) -> Tensor:
 
 
 def hostile(shape: Shape, k: int, device: str) -> Tensor:
-    """kjit's worst case. Just the scores that its filter samples are huge, and the rest are crowds within crowds."""
+    """kjit's worst case. The first scores that its filter samples are huge, and the rest are crowds within crowds."""
     floats_below_one = torch.tensor([0, 1, 1 << 10, 1 << 20, 1 << 29], dtype=torch.int32, device=device)
     crowds = torch.randint(len(floats_below_one), shape, dtype=torch.int32, device=device)
     scores = (_BITS_OF_ONE - floats_below_one[crowds]).view(torch.float32)
-    # As `take_samples` in kernels/topk/filter.cuh chooses them in a long row.
-    index = torch.arange(shape[-1] >> 8, device=device)
-    scores[..., index << 8 | (index * index * 0x9E3779B9 & 0xFFFFFFFF) >> 24] = 1e30
+    # As `take_samples` in kernels/topk/filter.cuh chooses them, at each stride. These are enough to set the bar, and
+    # fewer than k.
+    for shift in range(5, 11):
+        index = torch.arange(min(k // 16, shape[-1] >> shift), device=device)
+        scores[..., index << shift | (index * index * 0x9E3779B9 & 0xFFFFFFFF) >> 32 - shift] = 1e30
     return scores
 
 
