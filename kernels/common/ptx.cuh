@@ -196,7 +196,8 @@ __device__ inline void expect_mail(u64& mailbox, u32 bytes) {
                : "memory");
 }
 
-/// Rounds count from 0.
+/// Rounds count from 0. The wait's scope is only the block: mail lands in its own shared memory, with no cache in
+/// between, and the cluster's scope would add nothing but the emptying of L1.
 __device__ inline void await_mail(u64& mailbox, u32 round) {
   u32 is_complete = 0;
   while (is_complete == 0) {
