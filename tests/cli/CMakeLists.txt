@@ -17,10 +17,11 @@ add_test(NAME cli COMMAND kjit_cli_tests)
 if(TARGET kjit_emulator AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libasan.so
     OUTPUT_VARIABLE asan OUTPUT_STRIP_TRAILING_WHITESPACE)
-  set(cache KJIT_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache)
+  set(cache KJIT_CACHE_DIR=${PROJECT_BINARY_DIR}/tests/kernels/cache) # Shared, to compile each kernel once.
   add_test(NAME cli.selftest.prewarm COMMAND kjit_cli prewarm --arch 90)
   add_test(NAME cli.selftest.emulated COMMAND kjit_cli selftest)
   set_tests_properties(cli.selftest.prewarm PROPERTIES FIXTURES_SETUP cli_selftest ENVIRONMENT ${cache})
+  set_tests_properties(cli PROPERTIES FIXTURES_REQUIRED cli_selftest)
   set_tests_properties(cli.selftest.emulated PROPERTIES FIXTURES_REQUIRED cli_selftest ENVIRONMENT
     "${cache};KJIT_NO_COMPILE=1;LD_PRELOAD=${asan};KJIT_DRIVER_LIBRARY=$<TARGET_FILE:kjit_emulator>;KJIT_EMULATED_ARCH=90")
 endif()

@@ -23,6 +23,7 @@ TEST_CASE("selftest and bench fail without a GPU, and say why") {
 TEST_CASE("selftest covers every kernel, and fails each check on a GPU that computes nothing") {
   User user;
   use_idle_gpu(user);
+  user.set("KJIT_CACHE_READ_DIRS", build_directory() / "tests/kernels/cache");  // Only to save time.
   const Json report = user.json("selftest", 1);
   CHECK(report.at("passed") == 0);
   CHECK(report.at("failed") == report.at("checks").size());
