@@ -1,9 +1,13 @@
 #include "compile/toolkit.hpp"
 
+#include <glob.h>
+
 #include <algorithm>
 #include <array>
 #include <iterator>
+#include <memory>
 #include <set>
+#include <span>
 #include <utility>
 
 #include "base/environment.hpp"
@@ -40,14 +44,20 @@ bool is_folder(const Path& path) {
   return stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode);
 }
 
+using FolderId = std::pair<dev_t, ino_t>;
+
 /// Drops what is no folder, and each further route to one.
-void keep_distinct_folders(std::vector<Path>& paths) {
-  std::set<std::pair<dev_t, ino_t>> seen;
+void keep_distinct_folders(std::vector<Path>& paths, std::set<FolderId>& seen) {
   std::erase_if(paths, [&](const Path& path) {
     struct stat status{};
     return stat(path.c_str(), &status) != 0 || !S_ISDIR(status.st_mode) ||
            !seen.emplace(status.st_dev, status.st_ino).second;
   });
+}
+
+void keep_distinct_folders(std::vector<Path>& paths) {
+  std::set<FolderId> seen;
+  keep_distinct_folders(paths, seen);
 }
 
 /// Conda keeps the toolkit under targets/, and links only its libraries into the prefix.
@@ -60,32 +70,37 @@ struct Installed {
   int major = 0;
 };
 
+/// Those that are older than all which are listed already: no other can be the first that a driver loads.
 void add_libraries_in(const Path& dir, std::vector<Installed>& libraries) {
-  for (int major = kNewestMajor; major >= kOldestMajor; --major) {
-    Path path = dir / text("{}{}", kLibraryStem, major);
-    std::error_code ignored;
-    if (std::filesystem::is_regular_file(path, ignored)) libraries.push_back({std::move(path), major});
+  for (int major = libraries.empty() ? kNewestMajor : libraries.back().major - 1; major >= kOldestMajor; --major) {
+    std::string path = dir.native() + '/' + std::string(kLibraryStem) + std::to_string(major);
+    if (struct stat status{}; stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode)) {
+      libraries.push_back({std::move(path), major});
+    }
   }
 }
 
 bool has_only_another_nvrtc(const Path& root, int major) {
-  std::vector<Installed> libraries;
+  bool has_another = false;
   for (const Path& dir : library_dirs_of(root)) {
+    std::vector<Installed> libraries;
     if (is_folder(dir)) add_libraries_in(dir, libraries);
+    if (std::ranges::count(libraries, major, &Installed::major) > 0) return false;
+    has_another = has_another || !libraries.empty();
   }
-  return !libraries.empty() && std::ranges::count(libraries, major, &Installed::major) == 0;
+  return has_another;
 }
 
 /// /usr/local/cuda is a link to one of these. Newest first.
 std::vector<Path> versioned_roots() {
   std::set<std::pair<std::vector<std::int64_t>, Path>, std::greater<>> found;
-  std::error_code error;
-  for (std::filesystem::directory_iterator item("/usr/local", error), end; item != end; item.increment(error)) {
-    const std::string name = item->path().filename();
-    if (!name.starts_with("cuda-")) continue;
+  glob_t matches{};
+  glob("/usr/local/cuda-*", GLOB_NOSORT, nullptr, &matches);  // NOLINT(concurrency-mt-unsafe): only with GLOB_TILDE.
+  const std::unique_ptr<glob_t, decltype(&globfree)> owner(&matches, &globfree);
+  for (const std::string_view root : std::span(matches.gl_pathv, matches.gl_pathc)) {
     std::vector<std::int64_t> version;
-    for (const std::string_view part : split(name, "-.")) version.push_back(parse_integer(part).value_or(0));
-    found.emplace(std::move(version), item->path());
+    for (const std::string_view part : split(root, "-.")) version.push_back(parse_integer(part).value_or(0));
+    found.emplace(std::move(version), root);
   }
   std::vector<Path> roots;
   roots.reserve(found.size());
@@ -134,7 +149,9 @@ Toolkit::Toolkit(const Config& config) : exact_library_(absolute_path(config.nvr
 
 std::vector<Path> Toolkit::library_dirs() const {
   std::vector<Path> dirs;
-  const auto add_roots = [&](const std::vector<Path>& roots) {
+  std::set<FolderId> roots_seen;
+  const auto add_roots = [&](std::vector<Path> roots) {
+    keep_distinct_folders(roots, roots_seen);
     for (const Path& root : roots) std::ranges::move(library_dirs_of(root), std::back_inserter(dirs));
   };
   add_roots(preferred_roots_);
@@ -156,9 +173,7 @@ NvrtcFile Toolkit::find_nvrtc(const DriverVersion& driver_version) const {
   const std::vector<Path> dirs = library_dirs();
   std::vector<Installed> libraries;
   for (const Path& dir : dirs) add_libraries_in(dir, libraries);
-  const auto is_older = [&](const Installed& other) { return other.major < libraries.front().major; };
-  if (const auto driver =
-          driver_version && std::ranges::any_of(libraries, is_older) ? driver_version() : std::nullopt) {
+  if (const auto driver = driver_version && libraries.size() > 1 ? driver_version() : std::nullopt) {
     std::ranges::stable_partition(libraries, [&](const Installed& library) { return library.major <= *driver / 1000; });
   }
   for (const Installed& library : libraries) {

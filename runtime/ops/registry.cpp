@@ -1,8 +1,9 @@
 #include "kjit/ops/registry.hpp"
 
-#include <string>
+#include <functional>
 
 #include "base/format.hpp"
+#include "base/strings.hpp"
 #include "base/text_file.hpp"
 #include "ops/op.hpp"
 
@@ -25,12 +26,13 @@ std::span<const Template* const> builtins() {
 }
 
 const Template& builtin(std::string_view name) {
-  std::string known;
-  for (const Template* candidate : builtins()) {
-    if (candidate->name() == name) return *candidate;
-    known += (known.empty() ? "" : ", ") + candidate->name();
-  }
-  fail(ErrorKind::kInvalidArgument, "unknown kernel '{}'; the kernels are {}", excerpt(name), known);
+  // Making every template would take as long as a disk hit.
+#define KJIT_TRY_OP(op) \
+  if (name == #op) return op##_op().kernel();
+  KJIT_FOR_EACH_OP(KJIT_TRY_OP)
+#undef KJIT_TRY_OP
+  fail(ErrorKind::kInvalidArgument, "unknown kernel '{}'; the kernels are {}", excerpt(name),
+       join(builtins(), std::mem_fn(&Template::name)));
 }
 
 }  // namespace kjit::ops

@@ -19,8 +19,9 @@ std::string fill(std::string_view pattern, const Declaration& declaration,
       filled += value(param_index(declaration, name));
       pattern.remove_prefix(close + 1);
     } else {
-      filled += pattern.front();
-      pattern.remove_prefix(1);
+      const std::string_view plain = pattern.substr(0, pattern.find('{', 1));
+      filled += plain;
+      pattern.remove_prefix(plain.size());
     }
   }
   return filled;
