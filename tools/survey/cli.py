@@ -1,4 +1,4 @@
-"""Parses each device header of FlashInfer or SGLang through kjit, as it is and with its host code guarded."""
+"""Parses each device header of FlashInfer or SGLang through kjit: as it is, or else with host code guarded."""
 
 import argparse
 import json
@@ -74,15 +74,14 @@ def guarded_copy(root: Path, copy: Path) -> Path:
     return copy
 
 
-def survey(library: Library, root: Path, every: int) -> dict[str, str | None]:
+def survey(library: Library, root: Path, headers: Sequence[str]) -> dict[str, str | None]:
     """Each header's first error."""
     flashinfer = Path(str(distribution("flashinfer-python").locate_file("flashinfer/data")))
     include_dirs = [root / folder for folder in library.include_dirs]
     include_dirs += [flashinfer / folder for folder in library.third_party]
-    headers = sorted(root.glob(library.headers))[::every]
     with ThreadPoolExecutor(os.cpu_count()) as threads:
-        errors = threads.map(lambda header: first_error(header, include_dirs, library.options), headers)
-        return {str(header.relative_to(root)): error for header, error in zip(headers, errors, strict=True)}
+        errors = threads.map(lambda header: first_error(root / header, include_dirs, library.options), headers)
+        return dict(zip(headers, errors, strict=True))
 
 
 def report(title: str, errors: dict[str, str | None]) -> None:
@@ -95,7 +94,6 @@ def report(title: str, errors: dict[str, str | None]) -> None:
 def main(arguments: Sequence[str]) -> None:
     parser = argparse.ArgumentParser("tools/survey", description=__doc__)
     parser.add_argument("library", choices=LIBRARIES, help="must be installed, as must flashinfer-python")
-    parser.add_argument("--only", choices=["as-is", "guarded"], help="skip the other way")
     parser.add_argument("--every", type=int, default=1, metavar="N", help="take only each Nth header")
     parser.add_argument("-o", "--output", type=Path, help="write each header's first error here, as JSON")
     args = parser.parse_args(arguments)
@@ -108,11 +106,13 @@ def main(arguments: Sequence[str]) -> None:
         parser.error(f"run: pip install --no-deps {missing.name}")
 
     os.environ.setdefault("KJIT_LOG", "off")
-    root, results = Path(str(package.locate_file(library.root))), {}
+    root = Path(str(package.locate_file(library.root)))
+    headers = [str(path.relative_to(root)) for path in sorted(root.glob(library.headers))[:: args.every]]
+    as_is = survey(library, root, headers)
+    report(f"{library.package} {package.version}, as it is", as_is)
     with tempfile.TemporaryDirectory() as scratch:
-        for way in [args.only] if args.only else ["as-is", "guarded"]:
-            sources = root if way == "as-is" else guarded_copy(root, Path(scratch, "guarded"))
-            results[way] = survey(library, sources, args.every)
-            report(f"{library.package} {package.version}, {way}", results[way])
+        copy = guarded_copy(root, Path(scratch, "guarded"))
+        guarded = as_is | survey(library, copy, [header for header, error in as_is.items() if error])
+    report(f"{library.package} {package.version}, guarded", guarded)
     if args.output:
-        args.output.write_text(json.dumps(results, indent=1))
+        args.output.write_text(json.dumps({"as-is": as_is, "guarded": guarded}, indent=1))
