@@ -33,6 +33,11 @@ using __promoted = typename __only_if<((__rank<_Ts> != 0) && ...) && ((__rank<_T
 
 using namespace __kjit_math;
 
+namespace std {
+using ::abs, ::labs, ::llabs, ::nan, ::nanf;
+using ::frexp, ::frexpf, ::ldexp, ::ldexpf, ::modf, ::modff, ::remquo, ::remquof, ::scalbn, ::scalbnf;
+}  // namespace std
+
 #define KJIT_PROMOTING(name)                                               \
   namespace __kjit_math {                                                  \
   template <class... _Ts, __promoted<_Ts...> = 0>                          \
@@ -64,8 +69,3 @@ KJIT_PROMOTING(isfinite) KJIT_PROMOTING(isinf) KJIT_PROMOTING(isnan) KJIT_PROMOT
 // clang-format on
 #undef KJIT_WITH_F
 #undef KJIT_PROMOTING
-
-                                            namespace std {
-  using ::abs, ::labs, ::llabs, ::nan, ::nanf;
-  using ::frexp, ::frexpf, ::ldexp, ::ldexpf, ::modf, ::modff, ::remquo, ::remquof, ::scalbn, ::scalbnf;
-}  // namespace std

@@ -24,6 +24,16 @@ namespace std {
 using ::intmax_t, ::intptr_t, ::uintmax_t, ::uintptr_t;
 }
 
+// So size_t and uint64_t differ here, and CUDA's min and max would find such a pair ambiguous.
+#define KJIT_MIN_MAX(Narrow, Wide)                                         \
+  inline Wide(min)(Narrow __a, Wide __b) { return (min)(Wide{__a}, __b); } \
+  inline Wide(min)(Wide __a, Narrow __b) { return (min)(__a, Wide{__b}); } \
+  inline Wide(max)(Narrow __a, Wide __b) { return (max)(Wide{__a}, __b); } \
+  inline Wide(max)(Wide __a, Narrow __b) { return (max)(__a, Wide{__b}); }
+KJIT_MIN_MAX(long, int64_t)
+KJIT_MIN_MAX(size_t, uint64_t)
+#undef KJIT_MIN_MAX
+
 #define INT8_MIN SCHAR_MIN
 #define INT8_MAX SCHAR_MAX
 #define UINT8_MAX UCHAR_MAX

@@ -5,3 +5,4 @@
 using ushort = unsigned short;
 using uint = unsigned int;
 using ulong = unsigned long;
+using ssize_t = long;

@@ -1,6 +1,7 @@
 #include "compile/header_report.hpp"
 
 #include <algorithm>
+#include <array>
 #include <functional>
 #include <utility>
 
@@ -27,16 +28,27 @@ int version_in(const Path& header, std::string_view macro) try {
   return 0;
 }
 
-/// NVRTC's errors about host code don't say that this is what they are.
-std::string_view explain_host_code(std::string_view log) {
+/// What to do about the errors that code written for nvcc meets, which NVRTC doesn't say.
+std::string_view explain_port(std::string_view log) {
   const auto says = [&](std::string_view words) { return log.find(words) != std::string_view::npos; };
+  if (says("unrecognized option")) {
+    return "\ngive each option as a string of its own, and leave out those that only nvcc has";
+  }
   if (says(R"(namespace "std" has no member)")) {
     return "\na name of std needs its own #include, and host-only headers such as <iostream> and <vector> declare "
            "nothing here; put host code inside #ifndef __CUDACC_RTC__";
   }
-  const bool is_host_code = says("__host__ function") || says("device-side kernel launch") ||
-                            says("exception handling") || says(R"(identifier "cuda)");
-  return is_host_code ? "\nNVRTC compiles device code only; put host code inside #ifndef __CUDACC_RTC__" : "";
+  constexpr std::array kOfHostCode{"__host__ function",      "device-side kernel launch",
+                                   "exception handling",     R"(identifier "cuda)",
+                                   R"(identifier "stderr")", R"(identifier "exit")",
+                                   R"(identifier "abort")",  R"(namespace "cub" has no member "Device)"};
+  if (std::ranges::any_of(kOfHostCode, says)) {
+    return "\nNVRTC compiles device code only; put host code inside #ifndef __CUDACC_RTC__";
+  }
+  if (says("more than one instance of overloaded function") && says(R"x(double)" (declared implicitly))x")) {
+    return "\na math function takes an integer, or a mix of types, only after #include <cmath>";
+  }
+  return "";
 }
 
 }  // namespace
@@ -64,7 +76,7 @@ std::string explain_headers(const Recipe& recipe, const SearchPath& search, cons
       used.push_back(source.include_dir);
   }
   const std::vector<HeaderFolder> folders(used.begin(), used.end());
-  std::string lines(explain_host_code(log));
+  std::string lines(explain_port(log));
   if (!folders.empty()) lines += "\nheaders came from " + join(folders, std::mem_fn(&HeaderFolder::text), " and ");
   if (std::ranges::any_of(folders, [&](const HeaderFolder& folder) { return folder.is_foreign_to(nvrtc); })) {
     lines += text("\nthat is another major version of CUDA than {}; {}", nvrtc, kForeignHeadersFix);
@@ -73,6 +85,7 @@ std::string explain_headers(const Recipe& recipe, const SearchPath& search, cons
     const std::string dirs = join(search.toolkit_dirs, [](const Path& dir) { return text("{}", dir); }, " and ");
     lines += dirs.empty() ? "\nno toolkit headers were found; KJIT_CUDA_PATH names where to look"
                           : "\ntoolkit headers were looked for in " + dirs;
+    lines += "\nif only host code needs that header, include it inside #ifndef __CUDACC_RTC__";
   }
   return lines;
 }

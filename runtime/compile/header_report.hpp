@@ -28,8 +28,8 @@ class HeaderFolder {
 inline constexpr std::string_view kForeignHeadersFix =
     "install the headers of NVRTC's own release, and name the folder above their include/ in KJIT_CUDA_PATH";
 
-/// Lines to follow a compile error: where the headers came from and, if the log says that one is missing, where the
-/// toolkit's were looked for. Empty if neither applies.
+/// Lines to follow a compile error: what to change in code that was written for nvcc, where the headers came from and,
+/// if the log says that one is missing, where the toolkit's were looked for. Empty if none applies.
 std::string explain_headers(const Recipe& recipe, const SearchPath& search, const Path& nvrtc, std::string_view log);
 
 }  // namespace kjit

@@ -70,6 +70,9 @@ class Scanner {
   Scanner(std::string_view source, Scan scan) : source_(source), scan_(scan) {}
 
   Directives run() && {
+    while (scan_ == Scan::kLineStarts && (at_ = source_.find('#', at_)) != std::string_view::npos) {
+      if (++at_ == 1 || source_[at_ - 2] == '\n') read_directive();
+    }
     while (at_ < source_.size()) {
       if (scan_ == Scan::kWords && is_word_character(source_[at_]) && !rest().starts_with(kHasInclude)) {
         read_word();
@@ -101,7 +104,7 @@ class Scanner {
 
   void read_directive() {
     const std::string name = take_word();
-    if (scan_ != Scan::kEverything) follow_branches(name);
+    if (scan_ == Scan::kDirectives || scan_ == Scan::kWords) follow_branches(name);
     if (branches_.is_dead()) return;
     if (name == "define") read_define();
     if (name == "include") read_include();
@@ -126,7 +129,7 @@ class Scanner {
     return condition.size() < kMaxCondition ? truth_under_nvrtc(condition) : Truth::kMaybe;
   }
 
-  /// Tells `typedef long int64_t;`, `using uint =` and `float INFINITY =` from uses of those names.
+  /// Tells `typedef long int64_t;`, `using uint =`, `float INFINITY =` and `namespace std {` from uses of those names.
   void read_word() {
     const std::size_t start = at_;
     while (at_ < source_.size() && is_word_character(source_[at_])) ++at_;
@@ -138,12 +141,14 @@ class Scanner {
       found_.implicit_used |= implicit_header_for_std(word);
     }
     const ImplicitHeaders header = implicit_header_for(word);
-    if (header.none()) return;
+    if (header.none() && word != "std") return;
     skip_blanks();
     const bool is_given_value = (peek() == '=' && !rest().starts_with("==")) || peek() == '{';
     const bool is_type = word.front() >= 'a';
-    const bool is_declared = is_type ? at_ == typedef_end_ || (before == "using" && is_given_value) : is_given_value;
-    if (is_declared) found_.implicit_declared |= implicit_headers_against(word);
+    const bool is_introduced = before == "using" || before == "namespace";
+    const bool is_declared = is_type ? at_ == typedef_end_ || (is_introduced && is_given_value) : is_given_value;
+    if (is_declared || (before == "void" && word.starts_with("cuda")))
+      found_.implicit_declared |= implicit_headers_against(word);
     found_.implicit_used |= header;
   }
 
@@ -164,21 +169,31 @@ class Scanner {
     found_.implicit_declared |= implicit_headers_against(name);
     const std::size_t start = at_;
     std::string parameter = take_argument();
-    if (std::optional<Mention> header = starts_header() ? take_header() : std::nullopt) {
-      found_.header_macros.push_back({name, std::move(parameter), *std::move(header)});
+    std::string body;
+    if (!starts_header()) {
+      body = take_path();
+    } else if (const std::optional<Mention> header = take_header()) {
+      body = header->is_quoted ? '"' + header->name + '"' : '<' + header->name + '>';
     }
+    if (!body.empty()) found_.header_macros.push_back({name, std::move(parameter), std::move(body)});
     at_ = start;
   }
 
   /// What stands in brackets here, if it could be part of a path.
   std::string take_argument() {
-    std::string argument;
-    if (!take("(")) return argument;
-    for (skip_blanks(); is_word_character(peek()) || peek() == '/' || peek() == '.'; skip_blanks()) {
-      argument += source_[at_++];
-    }
+    if (!take("(")) return {};
+    std::string argument = take_path();
     take(")");
     return argument;
+  }
+
+  std::string take_path() {
+    std::string path;
+    for (skip_blanks(); is_word_character(peek()) || peek() == '.' || peek() == '/'; skip_blanks()) {
+      if (rest().starts_with("//")) break;
+      path += source_[at_++];
+    }
+    return path;
   }
 
   void read_header(bool is_probe) {
@@ -284,17 +299,6 @@ class Scanner {
 };
 
 }  // namespace
-
-Mention HeaderMacro::expand(std::string_view argument) const {
-  Mention expanded{.name = {}, .is_quoted = header.is_quoted};
-  for (auto at = header.name.begin(); at != header.name.end();) {
-    const auto end = std::max(at + 1, std::find_if_not(at, header.name.end(), is_word_character));
-    const std::string_view token(at, end);
-    expanded.name += token == parameter && !header.is_quoted ? argument : token;
-    at = end;
-  }
-  return expanded;
-}
 
 Directives read_directives(std::string_view source, Scan scan) { return Scanner(source, scan).run(); }
 

@@ -29,13 +29,12 @@ struct ComputedInclude {
   std::string argument;
 };
 
-/// A macro that stands for a header's name, such as `#define STD(header) <cuda/std/header>`.
+/// A macro that could stand for a header's name or a part of one: `#define STD(header) <cuda/std/header>`, or
+/// `#define ROOT thrust/system`.
 struct HeaderMacro {
   std::string name;
   std::string parameter;  ///< Empty if it has none.
-  Mention header;
-
-  Mention expand(std::string_view argument) const;
+  std::string body;       ///< With its quotes or brackets.
 };
 
 struct Directives {
@@ -48,6 +47,7 @@ struct Directives {
 };
 
 enum class Scan : std::uint8_t {
+  kLineStarts,  ///< Much faster, for text whose directives start their lines and are all live, with no __has_include.
   kDirectives,
   kWords,       ///< Also fills `implicit_used` and `implicit_declared`, which is slower.
   kEverything,  ///< Finds directives in comments, literals and dead branches too.

@@ -28,10 +28,10 @@ SourceSet::SourceSet(const Declaration& declaration, const SearchPath& search, s
   add(find_template());
   read_definitions();
   read_pending();
-  add_computed();
+  const bool is_complete = add_computed();
   survey_.included = survey_.sources.size();
   add_standard_headers();
-  if (!computed_.empty()) add_named_in_comments();
+  if (!is_complete) add_named_in_comments();
   when_heavy_ = nullptr;
 }
 
@@ -127,7 +127,16 @@ std::optional<SourceSet::Found> SourceSet::find(const Mention& mention, const Fo
     }
     return std::nullopt;
   };
+  const auto is_given = [&](std::string_view name) {
+    return std::ranges::any_of(declaration_->include_dirs, [&](const Path& dir) { return view_.is_file(dir / name); });
+  };
+  // The real one is mostly host code, whichever copy of CUB it is in.
+  if (mention.name == "cub/cub.cuh" && !mention.is_probe && (!is_given(mention.name) || is_given("cub/version.cuh"))) {
+    return find_kernel("kjit/std/cub.h");
+  }
   if (auto found = along(declaration_->include_dirs)) return found;
+  // Two releases of libcu++ don't mix, and CUTLASS tells them apart by asking for files that only one has.
+  if (mention.name.starts_with("cuda/std/") && is_given("cuda/std/version")) return std::nullopt;
 
   using Kind = StandardHeader::Kind;
   const std::optional<StandardHeader> standard = find_standard_header(mention.name);
@@ -182,13 +191,18 @@ void SourceSet::read_pending() {
 
 std::string SourceSet::rewrite_includes(std::string_view text, const Found& file) {
   const bool is_users = !file.is_kernel && !is_toolkits(file);
-  Directives directives = read_directives(text, is_users ? Scan::kWords : Scan::kDirectives);
+  // This is most of a built-in's disk hit. A test holds the embedded kernels to what the short cut needs.
+  const bool is_plain = file.is_kernel && file.path.empty() && !file.name.starts_with("kjit/std/");
+  Directives directives = read_directives(text, is_plain   ? Scan::kLineStarts
+                                                : is_users ? Scan::kWords
+                                                           : Scan::kDirectives);
   if (is_users) {
     implicit_used_ |= directives.implicit_used;
     implicit_declared_ |= directives.implicit_declared;
   }
   std::ranges::move(directives.macros, std::back_inserter(survey_.macros));
   std::string rewritten;
+  rewritten.reserve(text.size());
   std::size_t copied = 0;
   for (const Mention& mention : directives.headers) {
     std::optional<Found> found = find(mention, &file);
@@ -201,8 +215,9 @@ std::string SourceSet::rewrite_includes(std::string_view text, const Found& file
     copied = mention.end;
   }
   for (ComputedInclude& include : directives.computed_includes) computed_.emplace_back(std::move(include), &file);
-  std::ranges::move(directives.header_macros, std::back_inserter(header_macros_));
-  return rewritten.append(text.substr(copied));
+  header_macros_.add(std::move(directives.header_macros));
+  rewritten.append(text.substr(copied));
+  return rewritten;
 }
 
 void SourceSet::read_definitions() {
@@ -210,7 +225,7 @@ void SourceSet::read_definitions() {
     if (const std::size_t equals = definition.find('='); equals != std::string::npos) definition[equals] = ' ';
     Directives directives = read_directives("#define " + definition);
     implicit_declared_ |= directives.implicit_declared;
-    std::ranges::move(directives.header_macros, std::back_inserter(header_macros_));
+    header_macros_.add(std::move(directives.header_macros));
   };
   std::ranges::for_each(declaration_->defines, read);
   for (const std::string& option : declaration_->options) {
@@ -218,29 +233,32 @@ void SourceSet::read_definitions() {
   }
 }
 
-/// A computed include can't be rewritten, so what it may find gets that very name too. Every definition of its macro
-/// counts, as CUTLASS has one for each release of CUDA.
-void SourceSet::add_computed() {
-  // Reading a file may lengthen both lists.
-  for (std::size_t includes = 0, macros = 0; includes < computed_.size() || macros < header_macros_.size();
-       read_pending()) {
-    for (std::size_t index = 0; index < computed_.size(); ++index) {
-      const auto& [include, includer] = computed_[index];
-      for (const HeaderMacro& macro : std::span(header_macros_).subspan(index < includes ? macros : 0)) {
-        if (macro.name != include.macro) continue;
-        const Mention mention = macro.expand(include.argument);
-        if (names_.contains(mention.name) || mention.name.starts_with('/')) continue;
-        std::optional<Found> found = find(mention, includer);
-        if (!found) continue;
-        const std::string name = add(*std::move(found));
-        if (name == mention.name) continue;
-        const std::string& alias = alias_texts_.emplace_back(text("#include <{}>\n", name));
-        add({.name = mention.name, .path = {}, .text = alias, .is_alias = true});
-      }
+/// Returns whether that is known to be all that they can reach. Only the toolkit's macros are known to be plain enough.
+bool SourceSet::add_computed() {
+  bool is_complete = true;
+  // A file that is read may have further includes, and further definitions for the earlier ones.
+  for (std::size_t known = 0; known < files_.size(); read_pending()) {
+    known = files_.size();
+    is_complete = true;
+    for (const auto& [include, includer] : computed_) {
+      bool is_found = false;
+      for (const Mention& mention : header_macros_.expand(include)) is_found |= add_expansion(mention, *includer);
+      is_complete = is_complete && is_found && is_toolkits(*includer);
     }
-    includes = computed_.size();
-    macros = header_macros_.size();
   }
+  return is_complete;
+}
+
+/// A computed include can't be rewritten, so what it may find gets that very name too. False if it finds nothing.
+bool SourceSet::add_expansion(const Mention& mention, const Found& includer) {
+  if (names_.contains(mention.name)) return true;
+  std::optional<Found> found = mention.name.starts_with('/') ? std::nullopt : find(mention, &includer);
+  if (!found) return false;
+  if (const std::string name = add(*std::move(found)); name != mention.name) {
+    const std::string& alias = alias_texts_.emplace_back(text("#include <{}>\n", name));
+    add({.name = mention.name, .path = {}, .text = alias, .is_alias = true});
+  }
+  return true;
 }
 
 void SourceSet::add_standard_headers() {
@@ -253,9 +271,10 @@ void SourceSet::add_standard_headers() {
   read_pending();
 }
 
-/// A macro that is made of others can reach only what is named somewhere, so then a comment counts too. CUB builds by
-/// this: Thrust computes its includes, and only the examples in their comments lead to those headers.
+/// A macro that can't be followed reaches only what is named somewhere, so then a comment or a dead branch counts too.
+/// What they name is there for NVRTC to find, and has no say in how a dtype is spelled.
 void SourceSet::add_named_in_comments() {
+  const bool includes_standard_header = survey_.includes_standard_header;
   for (std::size_t index = 0; index < survey_.sources.size(); ++index) {
     const Directives directives = read_directives(survey_.sources[index].text, Scan::kEverything);
     for (const Mention& mention : directives.headers) {
@@ -264,6 +283,7 @@ void SourceSet::add_named_in_comments() {
     }
     read_pending();
   }
+  survey_.includes_standard_header = includes_standard_header;
 }
 
 }  // namespace kjit

@@ -22,6 +22,7 @@
 #include "kjit/template.hpp"
 #include "spec/directives.hpp"
 #include "spec/file_view.hpp"
+#include "spec/header_macros.hpp"
 
 namespace kjit {
 
@@ -115,7 +116,8 @@ class SourceSet {
   void read_pending();
   std::string rewrite_includes(std::string_view text, const Found& file);
   void read_definitions();
-  void add_computed();
+  bool add_computed();
+  bool add_expansion(const Mention& mention, const Found& includer);
   void add_standard_headers();
   void add_named_in_comments();
 
@@ -130,7 +132,7 @@ class SourceSet {
   std::map<std::string, std::string> name_by_identity_;
   std::set<std::string, std::less<>> names_{std::string(kUnitName)};
   std::vector<std::pair<ComputedInclude, const Found*>> computed_;  ///< Each with the file that it is in.
-  std::vector<HeaderMacro> header_macros_;
+  HeaderMacros header_macros_;
   std::deque<std::string> alias_texts_;
   ImplicitHeaders implicit_used_;
   ImplicitHeaders implicit_declared_;

@@ -27,8 +27,9 @@ std::optional<StandardHeader> find_standard_header(std::string_view name);
 
 /// nvcc declares names such as INFINITY and ushort unasked. To do so always would break a template that declares them
 /// itself, so each of these files comes first only in a template that uses one of its names and declares none.
-inline constexpr std::array<std::string_view, 5> kImplicitHeaders{
-    "kjit/std/constants.h", "kjit/std/limits.h", "kjit/std/stdint.h", "kjit/std/types.h", "kjit/std/traits.h"};
+inline constexpr std::array<std::string_view, 7> kImplicitHeaders{
+    "kjit/std/constants.h", "kjit/std/limits.h", "kjit/std/stdint.h", "kjit/std/types.h",
+    "kjit/std/pdl.h",       "kjit/std/base.h",   "kjit/std/traits.h"};
 using ImplicitHeaders = std::bitset<kImplicitHeaders.size()>;
 
 /// The one that declares this name, or none.

@@ -1,6 +1,7 @@
 """Source and options that were written for nvcc. Most checks are static_asserts."""
 
 import math
+import re
 import sys
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pytest
 import kjit
 
 KERNEL = "\n__global__ void k(float* out) { *out = 1; }\n"
+ROOT = Path(__file__).parents[2]
 LANGUAGES = ["-std=c++17", "-std=c++20"]
 
 
@@ -77,12 +79,77 @@ def test_what_nvcc_declares_unasked_needs_no_include():
     assert refusal(source + "static_assert(std::is_same_v<uint, unsigned> && std::min(2, 3) == 2);") is None
 
 
+def test_nor_does_any_math_function_of_std():
+    names = re.findall(r"KJIT_WITH_F\((?!name)(\w+)\)", (ROOT / "kernels/std/math.h").read_text())
+    assert {"sqrt", "exp", "fmax"} < set(names)
+    for name in [*names, "sqrtf", "isnan", "abs", "size_t"]:
+        template = kjit.load_jit("ported", source=f"using std::{name};" + KERNEL, entries=["k"])
+        assert "kjit/std/base.h" in template().source(90), name
+    assert refusal("__global__ void k(float* out, std::size_t n) { *out = std::exp(*out) / std::sqrt(n); }") is None
+    assert (
+        refusal("struct A { int a, b; }; static_assert(offsetof(A, b) == 4 && sizeof(ssize_t) == 8);" + KERNEL) is None
+    )
+
+
+def test_the_runtimes_calls_for_dependent_launch_work():
+    source = "__global__ void k() { cudaGridDependencySynchronize(); cudaTriggerProgrammaticLaunchCompletion(); }"
+    ptx = kjit.load_jit("ported", source=source, entries=["k"])().ptx(90)
+    assert re.findall(r"griddepcontrol\.(\w+)", ptx) == ["wait", "launch_dependents"]
+
+
+def test_sizes_and_64_bit_integers_mix_as_on_the_host():
+    source = """
+        __global__ void k(int64_t* out, size_t size, uint64_t count) {
+          static_assert(decltype(min(*out, 1L))(-1) < 0 && decltype(max(size, count))(-1) > 0);
+          printf("%" PRId64 " %" PRIu64, min(*out, 1L), max(size, count));
+        }"""
+    assert refusal(includes("cinttypes") + source) is None
+
+
+def test_cubs_umbrella_header_gives_its_device_code():
+    source = "__global__ void k(float* p) { cub::BlockScan<float, 64>().InclusiveSum(*p, *p); }"
+    assert refusal(includes("cub/cub.cuh") + source) is None
+
+
+def test_a_library_of_ones_own_is_not_mixed_with_the_toolkits(tmp_path):
+    for name in ("cuda/std/version", "cub/cub.cuh"):
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).write_text("constexpr int kMine = 1;")
+    source = "#include <cub/cub.cuh>\n#if __has_include(<cuda/std/tuple>)\n#error mixed\n#endif\nstatic_assert(kMine);"
+    assert refusal(source + KERNEL, include_dirs=[tmp_path]) is None
+
+
+def test_an_include_may_be_made_of_several_macros(tmp_path):
+    (tmp_path / "lib/sm90").mkdir(parents=True)
+    (tmp_path / "lib/sm90/tile.h").write_text("constexpr int kTile = 90;")
+    source = """
+        #define SELF SELF/SELF
+        #define FOLDER lib/ARCH  // as Thrust does
+        #define TILE <FOLDER/tile.h>
+        #define CHOSEN TILE
+        #include CHOSEN
+        #ifdef NEVER
+        #include SELF
+        #endif
+        static_assert(kTile == 90);"""
+    assert refusal(source + KERNEL, defines=["ARCH=sm90"], include_dirs=[tmp_path]) is None
+
+
+def test_a_comment_beside_a_computed_include_changes_no_type(tmp_path):
+    (tmp_path / "other.h").write_text("#include <cstdint>")
+    source = "// #include <other.h>\n#ifdef A\n#include A\n#endif\ntemplate <class> __global__ void k() {}"
+    declared = {"entries": ["k<{dtype}>"], "params": [kjit.dtype("dtype")], "include_dirs": [tmp_path]}
+    assert "k<long>" in kjit.load_jit("ported", source=source, **declared)(dtype="int64").source(90)
+
+
 @pytest.mark.parametrize(
     ("source", "defines"),
     [
         ("typedef long int64_t; int64_t a; static_assert(sizeof(INT_MAX) == 4);", []),
         ("typedef long int64_t; namespace std { struct true_type {}; } std::true_type a;", []),
         ("using ulong = unsigned long long; ulong a;", []),
+        ("void cudaGridDependencySynchronize() {} void f() { cudaGridDependencySynchronize(); }", []),
+        ("namespace std { float sqrt(float x) { return x; } } auto f() { return std::sqrt(1); }", []),
         ("constexpr float INFINITY = 1e30F; static_assert(INFINITY < 1e31F);", []),
         ("#define M_PI 3\nstatic_assert(M_PI == 3);", []),
         ("static_assert(M_PI == 3); uint8_t a;", ["M_PI=3", "uint8_t=char"]),
@@ -129,10 +196,16 @@ def test_a_host_only_header_may_be_included():
         "void f() { throw 1; }",
         "__host__ void f() {}",
         "void f() { cudaDeviceReset(); }",
+        'void f() { fprintf(stderr, "no"); }',
     ],
 )
 def test_host_code_is_an_error_that_says_what_to_do(code):
     assert "put host code inside #ifndef __CUDACC_RTC__" in refusal(includes("iostream") + KERNEL + code)
+
+
+def test_other_errors_of_a_port_say_what_to_do():
+    assert "include it inside #ifndef __CUDACC_RTC__" in refusal(includes("torch/extension.h") + KERNEL)
+    assert "#include <cmath>" in refusal("float f(int n) { return sqrt(n); }" + KERNEL)
 
 
 def test_other_errors_say_nothing_of_host_code():
@@ -150,13 +223,19 @@ def test_short_macros_leave_the_prelude_alone(language):
 
 
 def test_the_manuals_example_builds():
-    file = Path(__file__).parents[2] / "docs/examples/porting/logsumexp.cu"
+    file = ROOT / "docs/examples/porting/logsumexp.cu"
     assert kjit.load_jit("example", file=file, entries=["logsumexp<__half, 256>"])().refusal(90) is None
 
 
 def test_nvccs_options_are_taken():
     options = ["-O3", "--expt-relaxed-constexpr", "--expt-extended-lambda", "-Xcompiler", "-fPIC", "--threads=4", "-g"]
     options += ["-Xptxas -O3,--warn-on-spills", "-U__CUDA_NO_HALF_OPERATORS__", "--use_fast_math", "--std=c++17"]
+    options += ["--default-stream", "per-thread", "-m64", "-Wall", "-lcuda", "-ftemplate-backtrace-limit=0"]
     assert refusal("static_assert(__cplusplus == 201703);" + KERNEL, options=options) is None
     assert "--no-such-flag" in refusal(KERNEL, options=["-O3", "--no-such-flag"])
     assert "no-such-flag" in refusal(KERNEL, options=["-Xptxas=-O3,--no-such-flag"])
+
+
+@pytest.mark.parametrize("options", ["-O3 --use_fast_math", "-Xcompiler -fPIC -DTILE=2"])
+def test_an_option_is_not_dropped_with_an_ignored_one_in_the_same_string(options):
+    assert "give each option as a string of its own" in refusal(KERNEL, options=[options])

@@ -1,6 +1,7 @@
 // Ordinary source is read as a compiler reads it, and a user's names stay names.
 
 #include "spec/directives.hpp"
+#include "spec/embedded.hpp"
 #include "spec/sources.hpp"
 #include "support/fixture.hpp"
 
@@ -11,9 +12,9 @@ using Names = std::vector<std::string>;
 
 const std::string kKernel = "\n__global__ void kernel(int* out) { *out = 1; }\n";
 
-Names headers_in(std::string_view source) {
+Names headers_in(std::string_view source, Scan scan = Scan::kDirectives) {
   Names names;
-  for (const Mention& mention : read_directives(source).headers) names.push_back(mention.name);
+  for (const Mention& mention : read_directives(source, scan).headers) names.push_back(mention.name);
   return names;
 }
 
@@ -56,6 +57,15 @@ TEST_CASE("a branch that NVRTC never takes names no header") {
   }
 }
 
+TEST_CASE("the short scan of an embedded kernel finds what the whole one does") {
+  for (const EmbeddedFile& file : embedded_kernels()) {
+    if (file.name.starts_with("std/")) continue;
+    CAPTURE(file.name);
+    CHECK(headers_in(file.text, Scan::kLineStarts) == headers_in(file.text));
+    CHECK(read_directives(file.text, Scan::kLineStarts).macros == read_directives(file.text).macros);
+  }
+}
+
 // A scan that went back over what it had read would take many minutes.
 TEST_CASE("a scan is linear in the size of the source") {
   for (const char* piece : {"#include <", "__has_include(<", "R\"(", "/*", "1'", "\\ ", "#\\\n", "\"\\", "#if ",
@@ -77,8 +87,8 @@ TEST_CASE_METHOD(Fixture, "a continued include builds, and errors after it name 
 TEST_CASE_METHOD(Fixture, "a computed include reaches a header that a comment beside it names") {
   write_file(dir / "tile.h", "");
   const Path file =
-      write_file(dir / "main.cuh", "// #include \"tile.h\"\n#define INDIRECT TILE\n#include INDIRECT" + kKernel);
-  CHECK_NOTHROW(inspect({.name = "main", .file = file, .entries = {"kernel"}, .defines = {"TILE=\"tile.h\""}}));
+      write_file(dir / "main.cuh", "// #include \"tile.h\"\n#define QUOTE(x) #x\n#include QUOTE(tile.h)" + kKernel);
+  CHECK_NOTHROW(inspect({.name = "main", .file = file, .entries = {"kernel"}}));
 }
 
 TEST_CASE_METHOD(Fixture, "a computed include reaches the header that its macro names") {
