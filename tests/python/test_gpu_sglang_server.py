@@ -1,6 +1,7 @@
 """Real SGLang servers with and without the plugin. It takes some minutes, so it only runs with KJIT_TEST_SERVER=1.
 
 The servers of all selected tests start at once. On a GPU that can't hold them, select some with `-k`.
+KJIT_TEST_SERVER_CACHES may name a folder that keeps Triton's and the stock servers' builds for the next run.
 """
 
 import json
@@ -15,6 +16,7 @@ if os.environ.get("KJIT_TEST_SERVER") != "1":
     pytest.skip("set KJIT_TEST_SERVER=1 to start SGLang servers", allow_module_level=True)
 
 TOOL = Path(__file__).resolve().parents[2] / "tools" / "bench" / "server"
+KEPT = ["--caches", folder] if (folder := os.environ.get("KJIT_TEST_SERVER_CACHES")) else []
 
 DENSE = ("fused_attention", "run_activation")
 EXPERTS = ("moe_route_warp", "moe_align")
@@ -44,7 +46,7 @@ def run(request, tmp_path_factory):
     selected = [item.callspec.params for item in request.session.items if item.path == request.path]
     names = {f"{each['case']}:{variant}" for each in selected for variant in ("stock", each["variant"])}
     out = tmp_path_factory.mktemp("servers")
-    subprocess.run([sys.executable, TOOL, "--check", *sorted(names), "--out", out], check=False)
+    subprocess.run([sys.executable, TOOL, "--check", *sorted(names), *KEPT, "--out", out], check=False)
     print("The logs are in", out)
     return json.loads((out / "server.json").read_text())
 
