@@ -71,7 +71,8 @@ class Scanner {
 
   Directives run() && {
     while (scan_ == Scan::kLineStarts && (at_ = source_.find('#', at_)) != std::string_view::npos) {
-      if (++at_ == 1 || source_[at_ - 2] == '\n') read_directive();
+      const std::size_t mark = at_++;
+      if (mark == 0 || source_[mark - 1] == '\n') read_directive();
     }
     while (at_ < source_.size()) {
       if (scan_ == Scan::kWords && is_word_character(source_[at_]) && !rest().starts_with(kHasInclude)) {

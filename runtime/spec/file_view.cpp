@@ -64,10 +64,11 @@ class Stamper {
 /// Whether it has the same bytes, in which case it gets its new stamp.
 bool read_again(SeenFile& file) try {
   const std::optional<InputFile> input = InputFile::open(file.path);
-  if (!input || input->size() != file.stamp.size) return false;
+  const bool was_read = file.digest != Digest();
+  if (!input || (was_read && input->size() != file.stamp.size)) return false;
   file.stamp = stamp_of(input->status());
   file.is_settled = is_settled(file.stamp);
-  return Digest::of(input->read(0, input->size())) == file.digest;
+  return !was_read || Digest::of(input->read(0, input->size())) == file.digest;
 } catch (const Error&) {
   return false;
 }

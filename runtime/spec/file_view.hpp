@@ -31,7 +31,7 @@ struct SeenFile {
   FileStamp stamp{};
   /// False if it was so new that a further edit might have got the same times.
   bool is_settled = false;
-  Digest digest{};
+  Digest digest{};  ///< Zero if all that mattered was that it is there.
 };
 
 struct Evidence {

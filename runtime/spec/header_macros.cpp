@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <deque>
 #include <string_view>
 
 #include "base/strings.hpp"
@@ -38,7 +39,7 @@ void HeaderMacros::add(std::vector<HeaderMacro> macros) {
 }
 
 std::vector<Mention> HeaderMacros::expand(const ComputedInclude& include) const {
-  std::vector<std::string> spellings;
+  std::deque<std::string> spellings;
   const auto expand_word = [&](std::string_view spelling, std::string_view word) {
     const auto macro = definitions_.find(word);
     if (macro == definitions_.end()) return;
@@ -52,7 +53,7 @@ std::vector<Mention> HeaderMacros::expand(const ComputedInclude& include) const 
 
   std::vector<Mention> headers;
   for (std::size_t index = 0; index < spellings.size(); ++index) {  // NOLINT(modernize-loop-convert): it grows.
-    const std::string spelling = spellings[index];
+    const std::string& spelling = spellings[index];
     for (const std::string_view token : tokens_of(spelling)) expand_word(spelling, token);
     if (spelling.starts_with('<') || spelling.starts_with('"')) {
       headers.push_back({.name = spelling.substr(1, spelling.size() - 2), .is_quoted = spelling.starts_with('"')});

@@ -121,28 +121,33 @@ std::optional<SourceSet::Found> SourceSet::find(const Mention& mention, const Fo
     }
   }
   if (auto found = find_kernel(written)) return found;
-  const auto along = [&](const std::vector<Path>& dirs) -> std::optional<Found> {
-    for (const Path& dir : dirs) {
-      if (auto found = in(dir, written, dir)) return found;
-    }
-    return std::nullopt;
-  };
-  const auto is_given = [&](std::string_view name) {
-    return std::ranges::any_of(declaration_->include_dirs, [&](const Path& dir) { return view_.is_file(dir / name); });
-  };
+  return find_in_libraries(mention, includer);
+}
+
+std::optional<SourceSet::Found> SourceSet::find_along(const std::vector<Path>& dirs, const Path& name) const {
+  for (const Path& dir : dirs) {
+    if (view_.is_file(dir / name))
+      return Found{.name = name.lexically_normal(), .path = dir / name, .include_dir = dir};
+  }
+  return std::nullopt;
+}
+
+/// In `include_dirs`, the toolkit, or kjit's stand-ins for the standard library.
+std::optional<SourceSet::Found> SourceSet::find_in_libraries(const Mention& mention, const Found* includer) const {
+  const auto given = [&](const Path& name) { return find_along(declaration_->include_dirs, name); };
   // The real one is mostly host code, whichever copy of CUB it is in.
-  if (mention.name == "cub/cub.cuh" && !mention.is_probe && (!is_given(mention.name) || is_given("cub/version.cuh"))) {
+  if (mention.name == "cub/cub.cuh" && !mention.is_probe && (!given(mention.name) || given("cub/version.cuh"))) {
     return find_kernel("kjit/std/cub.h");
   }
-  if (auto found = along(declaration_->include_dirs)) return found;
+  if (auto found = given(mention.name)) return found;
   // Two releases of libcu++ don't mix, and CUTLASS tells them apart by asking for files that only one has.
-  if (mention.name.starts_with("cuda/std/") && is_given("cuda/std/version")) return std::nullopt;
+  if (mention.name.starts_with("cuda/std/") && given("cuda/std/version")) return std::nullopt;
 
   using Kind = StandardHeader::Kind;
   const std::optional<StandardHeader> standard = find_standard_header(mention.name);
   // A standard name isn't looked for in the toolkit, whose folder may be /usr/include, with the host's C library in it.
   if (!standard || standard->kind == Kind::kToolkit) {
-    if (auto found = along(search_->toolkit_dirs); found || !standard) return found;
+    if (auto found = find_along(search_->toolkit_dirs, mention.name); found || !standard) return found;
   }
   // The toolkit names the C++ library only for other compilers, and following that would add all of libcu++ to the key.
   if (standard->kind == Kind::kLibcudacxx && includer != nullptr && is_toolkits(*includer)) return std::nullopt;

@@ -110,6 +110,8 @@ class SourceSet {
   std::optional<Found> find_kernel(const Path& name) const;
   std::optional<Found> find_standard(const StandardHeader& header) const;
   std::optional<Found> find(const Mention& mention, const Found* includer) const;
+  std::optional<Found> find_along(const std::vector<Path>& dirs, const Path& name) const;
+  std::optional<Found> find_in_libraries(const Mention& mention, const Found* includer) const;
   bool is_toolkits(const Found& file) const;
   std::string add(Found found);
   void recall_names();

@@ -39,7 +39,10 @@ def old_trees(tmp_path_factory):
     roots = [tmp_path_factory.mktemp("sources") for _ in range(12)]
     for root in roots:
         write(root / "t.cuh", "#include <lib/big.h>\ntemplate <int N, int V> __global__ void k(int* p) { *p = N * V; }")
-        write(root / "second/lib/big.h", f'{PADDING}#include "value.h"\n#if __has_include(<extra.h>)\n#error extra\n#endif')
+        write(
+            root / "second/lib/big.h",
+            f'{PADDING}#include "value.h"\n#if __has_include(<extra.h>)\n#error extra\n#endif',
+        )
         write(root / "second/lib/value.h", "#define VALUE 5\n")
     time.sleep(2.1)
     return roots
@@ -103,6 +106,14 @@ def test_a_touched_file_compiles_nothing(run, root):
     assert run() == [REREAD]
 
 
+def test_a_file_that_was_only_looked_for_may_change(run, root):
+    write(root / "first/cuda/std/version", "")  # That it is there says whose libcu++ the next line asks about.
+    write(root / "second/lib/value.h", "#define VALUE 5\n#if __has_include(<cuda/std/tuple>)\n#endif\n")
+    assert run() == [COMPILED]
+    write(root / "first/cuda/std/version", "// edited")
+    assert run() == [REMEMBERED]
+
+
 def test_a_header_that_appears_earlier_in_the_search_wins(run, root, tmp_path):
     run()
     write(root / "first/lib/big.h", "#define VALUE 6\n")
@@ -147,5 +158,5 @@ def test_the_oldest_surveys_make_room(run, tmp_path):
     os.utime(shelf / f"{7:032x}", (1, 1))
     os.utime(shelf / "notes.txt", (0, 0))
     run()
-    assert len(os.listdir(shelf)) == 257
+    assert len(list(shelf.iterdir())) == 257
     assert not Path(shelf / f"{7:032x}").exists()
