@@ -8,7 +8,7 @@ Python_add_library(kjit_python MODULE author.cpp interpreter.cpp launch.cpp modu
 target_include_directories(kjit_python PRIVATE ${PROJECT_SOURCE_DIR}/runtime)
 target_compile_definitions(kjit_python PRIVATE Py_LIMITED_API=0x030A0000 PY_SSIZE_T_CLEAN)
 target_compile_options(kjit_python PRIVATE -fno-plt)
-target_link_libraries(kjit_python PRIVATE kjit kjit_options)
+target_link_libraries(kjit_python PRIVATE kjit kjit_options kjit_fmt)
 # A RUNPATH would hide the interpreter's own search path, by which a conda Python finds the libstdc++ and libgcc_s that
 # its other packages need. An RPATH also comes before LD_LIBRARY_PATH, which may hold another release's libkjit.
 target_link_options(kjit_python PRIVATE LINKER:--disable-new-dtags)
