@@ -12,6 +12,7 @@ namespace kjit {
 namespace {
 
 constexpr std::string_view kKernelPrefix = "kjit/";
+constexpr std::string_view kLibcudacxxMark = "cuda/std/version";
 constexpr std::size_t kMaxFiles = 20000;
 
 /// A file's name is written into an #include, and by NVRTC into a line table, and must not end either.
@@ -101,8 +102,11 @@ std::optional<SourceSet::Found> SourceSet::find_standard(const StandardHeader& h
   return found;
 }
 
+/// So is libcu++ where a template brings its own copy: what that declares is not the template's.
 bool SourceSet::is_toolkits(const Found& file) const {
-  return !file.include_dir.empty() && std::ranges::count(search_->toolkit_dirs, file.include_dir) > 0;
+  if (file.include_dir.empty()) return false;
+  return std::ranges::count(search_->toolkit_dirs, file.include_dir) > 0 ||
+         (file.name.starts_with("cuda/") && view_.is_file(file.include_dir / kLibcudacxxMark));
 }
 
 std::optional<SourceSet::Found> SourceSet::find(const Mention& mention, const Found* includer) const {
@@ -141,7 +145,7 @@ std::optional<SourceSet::Found> SourceSet::find_in_libraries(const Mention& ment
   }
   if (auto found = given(mention.name)) return found;
   // Two releases of libcu++ don't mix, and CUTLASS tells them apart by asking for files that only one has.
-  if (mention.name.starts_with("cuda/std/") && given("cuda/std/version")) return std::nullopt;
+  if (mention.name.starts_with("cuda/std/") && given(kLibcudacxxMark)) return std::nullopt;
 
   using Kind = StandardHeader::Kind;
   const std::optional<StandardHeader> standard = find_standard_header(mention.name);

@@ -88,7 +88,7 @@ class Host:
         self.folder = folder
         (folder / "tmp").mkdir(parents=True)
         places = {"KJIT_CACHE_DIR": str(folder / "cache"), "TMPDIR": str(folder / "tmp"), "KJIT_LOG": "debug"}
-        with open(folder / "log", "w") as log:
+        with (folder / "log").open("w") as log:
             self.process = subprocess.Popen(
                 [sys.executable, "-c", HOST],
                 env=os.environ | places | settings,

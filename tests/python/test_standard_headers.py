@@ -119,6 +119,12 @@ def test_a_library_of_ones_own_is_not_mixed_with_the_toolkits(tmp_path):
     assert refusal(source + KERNEL, include_dirs=[tmp_path]) is None
 
 
+def test_what_a_copy_of_libcudacxx_declares_is_not_the_templates_own(tmp_path):
+    (tmp_path / "cuda/std").mkdir(parents=True)
+    (tmp_path / "cuda/std/version").write_text("namespace cuda::std { using uint8_t = unsigned char; }")
+    assert refusal("#include <cuda/std/version>\nuint32_t a;" + KERNEL, include_dirs=[tmp_path]) is None
+
+
 def test_an_include_may_be_made_of_several_macros(tmp_path):
     (tmp_path / "lib/sm90").mkdir(parents=True)
     (tmp_path / "lib/sm90/tile.h").write_text("constexpr int kTile = 90;")
