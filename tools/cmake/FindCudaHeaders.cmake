@@ -2,10 +2,8 @@
 # runtime wheels don't hold. Set CudaHeaders_ROOT to choose the folder that has include/.
 set(kjit_cuda_hints ${CUDAToolkit_ROOT} ${kjit_cuda_wheels} $ENV{CUDA_HOME} $ENV{CUDA_PATH})
 set(kjit_cuda_places /usr/local/cuda /opt/cuda)
-# The second finds the wheels in a Python build, which has site-packages among its prefixes.
-set(kjit_cuda_suffixes include nvidia/cu13/include)
-find_path(CudaHeaders_DRIVER_DIR cudaTypedefs.h HINTS ${kjit_cuda_hints} PATHS ${kjit_cuda_places} PATH_SUFFIXES ${kjit_cuda_suffixes})
-find_path(CudaHeaders_NVRTC_DIR nvrtc.h HINTS ${kjit_cuda_hints} PATHS ${kjit_cuda_places} PATH_SUFFIXES ${kjit_cuda_suffixes})
+find_path(CudaHeaders_DRIVER_DIR cudaTypedefs.h HINTS ${kjit_cuda_hints} PATHS ${kjit_cuda_places} PATH_SUFFIXES include)
+find_path(CudaHeaders_NVRTC_DIR nvrtc.h HINTS ${kjit_cuda_hints} PATHS ${kjit_cuda_places} PATH_SUFFIXES include)
 
 include(FindPackageHandleStandardArgs)
 find_package_handle_standard_args(CudaHeaders REQUIRED_VARS CudaHeaders_DRIVER_DIR CudaHeaders_NVRTC_DIR
