@@ -130,7 +130,7 @@ def main() -> None:
     parser.add_argument("--kjit", required=True, help="the kjit command")
     parser.add_argument("--model", required=True, help="a config.json, whose kernels each pod fetches")
     parser.add_argument("--pods", type=int, default=1000)
-    parser.add_argument("--kernels", type=int, default=16, help="in the heavy template, which sets its build time")
+    parser.add_argument("--kernels", type=int, default=44, help="in the heavy template, which sets its build time")
     args = parser.parse_args()
     with started_server() as server:
         print("Redis", server.info()["redis_version"])
