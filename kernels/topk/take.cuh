@@ -49,18 +49,16 @@ __device__ __forceinline__ void store_few_positions(const Batch& group, u32 mask
 /// The same with no loop, in a time that doesn't grow with their number.
 template <class Batch>
 __device__ __forceinline__ void store_many_positions(const Batch& group, u32 mask, u32 place) {
-  // A store holds its address register for a while, so neighbouring ones take turns with four.
-  constexpr u32 kPerRun = Batch::kSize / kQuad;
-  u32 places[kQuad];
+  // Each store has an address register of its own, so that none waits for the one before to have read it.
+  u32 places[Batch::kSize];
 #pragma unroll
-  for (u32 run = 0; run < kQuad; ++run)
-    places[run] = place + __popc(mask & ((1U << 2 * run * kPerRun) - 1)) * kWordBytes;
+  for (u32 index = 0; index < Batch::kSize; ++index) {
+    places[index] = place;
+    place += (mask >> (2 * index + 1) & 1) * kWordBytes;
+  }
 #pragma unroll
-  for (u32 turn = 0; turn < Batch::kSize; ++turn) {
-    const u32 index = turn % kQuad * kPerRun + turn / kQuad;
-    if ((mask >> (2 * index + 1) & 1) == 0) continue;
-    shared_store(places[turn % kQuad], group.position(index));
-    places[turn % kQuad] += kWordBytes;
+  for (u32 index = 0; index < Batch::kSize; ++index) {
+    if ((mask >> (2 * index + 1) & 1) != 0) shared_store(places[index], group.position(index));
   }
 }
 
