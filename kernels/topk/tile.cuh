@@ -30,7 +30,7 @@ __device__ __forceinline__ float score_in(u32 word, bool is_second) {
 /// The bits of one score, at the low end.
 template <class Score>
 __device__ __forceinline__ u32 bits_at(const Score* score) {
-  return *reinterpret_cast<const typename Bytes<sizeof(Score)>::Word*>(score);
+  return *reinterpret_cast<const Bytes<sizeof(Score)>::Word*>(score);
 }
 
 /// An array's element by a run-time index, without moving the array out of registers. The index wraps.

@@ -23,7 +23,7 @@ constexpr const char* kResidualDoc = "If given, x is added to it in place, and t
 constexpr const char* kNormDoc = R"("gemma" has a gain of `1 + weight`. It can't be "none".)";
 
 struct Geometry {
-  Entry entry;
+  Entry entry = kSmallBatch;
   Launch launch;
 };
 

@@ -37,6 +37,7 @@ Recipe spell_recipe(const Spec& spec, Target target, Speller& speller, const Lin
   Recipe recipe;
   recipe.target = arch_name(declaration, target);
   std::vector<std::string> filled;
+  filled.reserve(declaration.options.size());
   for (const std::string& option : declaration.options) filled.push_back(speller.fill_option(option));
   recipe.wants_pch = std::erase_if(filled, asks_for_pch) > 0;
   const NvrtcOptions given = translate_options(filled);

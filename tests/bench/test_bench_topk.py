@@ -22,7 +22,14 @@ def test_ties_go_to_the_earliest_and_short_rows_are_padded(length, slots):
 
 
 @pytest.mark.parametrize(
-    "shape", [*({"scores": name} for name in scores.GENERATORS), {"ragged": True}, {"skewed": True}, {"median": 200}, {"width": 4096}]
+    "shape",
+    [
+        *({"scores": name} for name in scores.GENERATORS),
+        {"ragged": True},
+        {"skewed": True},
+        {"median": 200},
+        {"width": 4096},
+    ],
 )
 def test_picks_may_come_in_any_order_but_none_may_be_missing(shape):
     trial = TopkCase(2, k=128, length=500, tokens=16, **shape).trial(CPU)

@@ -45,7 +45,7 @@ HITS = 5
 
 def measure(path: str, folder: Path) -> dict[str, list[float]]:
     def ask(*args: object) -> list[float]:
-        env = os.environ | {"PYTHONPATH": path, "KJIT_CACHE_DIR": str(folder / "cache")}
+        env = os.environ | {"PYTHONPATH": path, "KJIT_CACHE_DIR": str(folder / "cache"), "KJIT_REMOTE_CACHE": ""}
         times: list[float] = json.loads(subprocess.check_output([sys.executable, "-c", ASK, *map(str, args)], env=env))
         return times
 

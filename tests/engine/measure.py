@@ -108,7 +108,7 @@ def proportional_mib(pid: int) -> float:
 def started(scenario: Callable[..., list[float]], size: int) -> Iterator[subprocess.Popen[str]]:
     with tempfile.TemporaryDirectory() as cache:
         command = [sys.executable, __file__, scenario.__name__, str(size)]
-        environment = os.environ | {"KJIT_CACHE_DIR": cache}
+        environment = os.environ | {"KJIT_CACHE_DIR": cache, "KJIT_REMOTE_CACHE": ""}
         with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as process:
             yield process
 

@@ -32,7 +32,7 @@ def test_the_manuals_cub_reduction(run_python):
     cccl = headers("nvidia-cuda-cccl", "nvidia/cu13")
     script = f"""
         import runpy, torch
-        op = runpy.run_path("{EXAMPLE}/main.py", run_name="__main__")["logsumexp"]
+        op = runpy.run_path("{EXAMPLE}/logsumexp.py", run_name="__main__")["logsumexp"]
         for dtype in torch.float16, torch.float32:
             x = (100 * torch.randn(33, 2000, device="cuda")).to(dtype)[:, 7:1008]
             x[1], x[2, 5:] = -torch.inf, -torch.inf

@@ -135,7 +135,7 @@ def tune_with_triton(x: torch.Tensor, y: torch.Tensor) -> float:
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        os.environ.update(KJIT_CACHE_DIR=f"{folder}/kjit", TRITON_CACHE_DIR=f"{folder}/triton")
+        os.environ.update(KJIT_CACHE_DIR=f"{folder}/kjit", KJIT_REMOTE_CACHE="", TRITON_CACHE_DIR=f"{folder}/triton")
         print(f"{torch.cuda.get_device_name()}, {len(os.sched_getaffinity(0))} cores, Triton {triton.__version__}")
         tensors = [torch.randn(2, rows, WIDTH, device="cuda").unbind() for rows in ROWS]
         ours = tune_with_kjit(tensors)

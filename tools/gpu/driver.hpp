@@ -11,7 +11,7 @@ struct Library {
 
 /// The runtime's view of libcuda, and the further functions that a host needs. Those are looked up at their first call,
 /// so a stand-in library needs to export only what a program really uses.
-class Driver : public Library, public MoreApi {
+class Driver : public Library, public MoreApi {  // NOLINT(misc-multiple-inheritance): see Library.
  public:
   /// An empty path means the system's.
   explicit Driver(const Path& library) : Library{DriverApi(library)}, MoreApi(api) {}

@@ -63,7 +63,8 @@ std::string accept_groups(Arena& arena, const Tensor& q, const Tensor& scales, D
     const auto group_size = static_cast<std::size_t>(q.shape[1] / scales.shape[1]);
     for (std::int64_t group = 0; group < scales.shape[1]; ++group) {
       const std::size_t first = static_cast<std::size_t>(group) * group_size;
-      const auto scale = std::bit_cast<float>(found_scales.data()[row * scales.strides[0] + group * scales.strides[1]]);
+      const auto scale = std::bit_cast<float>(
+          found_scales.at(static_cast<std::size_t>(row * scales.strides[0] + group * scales.strides[1])));
       *arena.host<float>(scales, {row, group}) = scale;
       const Interval due = scale_of(std::span(inputs).subspan(first, group_size), power_of_two);
       if (!(scale >= due.least && scale <= due.most))
