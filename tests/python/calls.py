@@ -15,6 +15,7 @@ def calls(make):
     topk = tensors("int32", page_tables=(3, 16), out_page_indices=(3, 512), out_raw_indices=(3, 512))
     topk |= tensors("fp32", scores=(3, 1024)) | lengths | {"page_size": 64}
     groups = tensors("fp8_e4m3", q=(3, 256)) | tensors("fp32", scales=(3, 2))
+    filtered = tensors("int32", row_counts=(1,), sorted=(3,)) | {"assignments": 3}
     select = tensors("int32", out_indices=(3, 512), row_starts=(3,), page_tables=(2, 16), row_to_table=(3,))
     select |= tensors(scores=(3, 1024)) | lengths | {"page_size": 64}
     return {
@@ -34,7 +35,7 @@ def calls(make):
         | {"experts": 8, "block_size": 4},
         "moe_act_and_mul": tensors(x=(3, 128), out=(3, 64)) | tensors("int32", expert_ids=(3,)),
         "quantize_fp8": tensors(x=(3, 256)) | groups,
-        "silu_and_mul_fp8": tensors(x=(3, 512)) | groups | tensors("int32", row_counts=(1,), sorted=(3,)),
+        "silu_and_mul_fp8": tensors(x=(3, 512)) | groups | filtered,
         "rmsnorm_fp8": tensors(x=(3, 256), weight=(256,), residual=(3, 256), out=(3, 256)) | groups,
         "store_mla": tensors(k_nope=(3, 512), k_rope=(3, 64), cache=(9, 576)) | tensors("int64", indices=(3,)),
         "argmax": tensors("fp32", logits=(3, 100)) | tensors("int64", out=(3,)),
