@@ -9,6 +9,7 @@
 #include <kjit/argmax_params.h>
 
 #include <kjit/common/floats.cuh>
+#include <kjit/common/ptx_cluster.cuh>
 #include <kjit/common/slots.cuh>
 #include <kjit/common/warp.cuh>
 

@@ -6,3 +6,4 @@
 #include <kjit/common/floats.cuh>
 #include <kjit/common/microscaling.cuh>
 #include <kjit/common/ptx.cuh>
+#include <kjit/common/ptx_cluster.cuh>

@@ -4,6 +4,7 @@
 // done. They need sm_80 or later.
 
 #include <kjit/common/ptx.cuh>
+#include <kjit/common/ptx_math.cuh>
 
 namespace kjit {
 

@@ -2,6 +2,7 @@
 
 #include <kjit/topk/params.h>
 
+#include <kjit/common/ptx_cluster.cuh>
 #include <kjit/common/warp.cuh>
 
 namespace kjit::kernels {

@@ -22,7 +22,7 @@ if(KJIT_SANITIZE MATCHES thread)
   return()
 endif()
 
-# Kernels include <kjit/...>. The host's ptx.cuh comes first, and a link supplies the rest.
+# Kernels include <kjit/...>. The host's ptx*.cuh come first, and a link supplies the rest.
 file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/include)
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/kernels ${CMAKE_CURRENT_BINARY_DIR}/include/kjit SYMBOLIC)
 set(sanitize -fsanitize=address,undefined)

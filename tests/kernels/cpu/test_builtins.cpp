@@ -9,6 +9,7 @@
 
 // Last, since it defines CUDA's keywords.
 #include <kjit/common/ptx.cuh>
+#include <kjit/common/ptx_cluster.cuh>
 
 namespace kjit::testing {
 namespace {

@@ -32,7 +32,7 @@ struct Grid {
 /// False if a thread tripped a device assert. Only one grid may run at a time.
 [[nodiscard]] bool run(const Grid& grid, const std::function<void()>& kernel);
 
-// The rest is for the running thread, through builtins.hpp and ptx.cuh.
+// The rest is for the running thread, through builtins.hpp and ptx*.cuh.
 
 using Where = std::source_location;
 
