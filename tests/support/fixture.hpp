@@ -105,9 +105,10 @@ class Gate {
  public:
   Gate() {
     fs::create_directory(dir_ / "arrived");
-    write_file(worker(), "#!/bin/sh\ncd '" + dir_.path().string() + "' && : > arrived/$$\n" +
-                             "while [ -d arrived ] && [ ! -e open ]; do sleep 0.05; done\n" + "exec '" +
-                             (build_directory() / "lib/kjit/kjit-worker").string() + "'\n");
+    // It arrives only once its request is there, or a host that is stopped on its arrival might never send one.
+    write_file(worker(), "#!/bin/bash\nuntil read -t 0; do sleep 0.01; done\ncd '" + dir_.path().string() +
+                             "' && : > arrived/$$\nwhile [ -d arrived ] && [ ! -e open ]; do sleep 0.05; done\n" +
+                             "exec '" + (build_directory() / "lib/kjit/kjit-worker").string() + "'\n");
     fs::permissions(worker(), fs::perms::owner_all);
   }
 
