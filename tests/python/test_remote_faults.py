@@ -1,5 +1,6 @@
 """Whatever the server does, a host gets the right kernel within the timeout and a local build, and warns once."""
 
+import os
 import signal
 import time
 
@@ -46,7 +47,11 @@ def test_a_server_that_fails_during_a_build_stops_neither_holder_nor_waiter(flee
     eventually(fleet.started.exists)
     waiter = fleet.host(KJIT_REMOTE_TIMEOUT=2).begin("launch(1)")
     eventually(lambda: redis.info()["cmdstat_set"].startswith("calls=2,"))
+    # A dying server may still accept a connection, which the waiter would report as closed.
+    waiter.process.send_signal(signal.SIGSTOP)
+    os.waitpid(waiter.process.pid, os.WUNTRACED)
     strike(redis)
+    waiter.process.send_signal(signal.SIGCONT)
     if fault == "full":  # It still has the lease, and will only refuse the entry.
         fleet.gate.touch()
     report = waiter.launched(1)
