@@ -32,11 +32,18 @@ struct Line {
   Address address;
   std::chrono::milliseconds timeout;
   std::list<Request> waiting{};
-  bool has_thread = false;
+  std::thread thread{};
+  bool is_serving = false;
   bool is_reporting = false;
   bool is_closing = false;
   bool is_abandoned = false;
 };
+
+/// Waits for a thread that has stopped serving to end. OpenSSL frees a thread's state as it ends and all threads' at
+/// exit, and frees it twice if the two overlap.
+void let_thread_go(Line& line) {
+  if (line.thread.joinable()) line.is_serving ? line.thread.detach() : line.thread.join();
+}
 
 std::unique_ptr<Connection> log_in(const Line& line, Deadline deadline) {
   const Address& address = line.address;
@@ -78,12 +85,12 @@ class Switchboard {
     if (is_exiting_ && !request.deadline) return;  // Nobody waits for it, and there is nothing to warn of.
     std::shared_ptr<Line>& line = lines_[&channel];
     if (!line) line = std::make_shared<Line>(Line{&client, channel.address(), channel.timeout()});
-    if (!line->has_thread && !is_exiting_) {
-      std::thread thread = start_thread([this, line] { serve(*line); });
-      line->has_thread = thread.joinable();
-      if (line->has_thread) thread.detach();
+    if (!line->is_serving && !is_exiting_) {
+      let_thread_go(*line);
+      line->thread = start_thread([this, line] { serve(*line); });
+      line->is_serving = line->thread.joinable();
     }
-    if (!line->has_thread) {
+    if (!line->is_serving) {
       lock.unlock();
       Answer answer{.fault = "cannot start a thread"};
       return request.then(answer);
@@ -110,9 +117,10 @@ class Switchboard {
     changed_.notify_all();
     const Deadline start = Clock::now();
     for (const std::shared_ptr<Line>& line : closing) {
-      changed_.wait_until(lock, start + line->timeout, [&] { return !line->has_thread; });
+      changed_.wait_until(lock, start + line->timeout, [&] { return !line->is_serving; });
       line->is_abandoned = true;
       changed_.wait(lock, [&] { return !line->is_reporting; });
+      let_thread_go(*line);
     }
   }
 
@@ -141,7 +149,7 @@ class Switchboard {
       changed_.notify_all();
     }
     connection.reset();
-    line.has_thread = false;
+    line.is_serving = false;
     changed_.notify_all();
   }
 
