@@ -20,6 +20,9 @@ namespace {
 /// A pod's start takes one connection, and a fleet at rest none.
 constexpr std::chrono::seconds kLinger{2};
 
+/// For a thread to see that its time is up. Only a name lookup, which can't be cut short, should take longer.
+constexpr std::chrono::milliseconds kGrace{250};
+
 struct Request {
   Commands commands;
   std::optional<Deadline> deadline;  ///< If empty, the time runs from its turn.
@@ -33,9 +36,9 @@ struct Line {
   std::chrono::milliseconds timeout;
   std::list<Request> waiting{};
   std::thread thread{};
+  std::optional<Deadline> closing_time{};  ///< No exchange goes on past it.
   bool is_serving = false;
   bool is_reporting = false;
-  bool is_closing = false;
   bool is_abandoned = false;
 };
 
@@ -107,17 +110,17 @@ class Switchboard {
   void close(const Channel* channel) {
     std::unique_lock lock(mutex_);
     is_exiting_ |= channel == nullptr;
+    const Deadline start = Clock::now();
     std::vector<std::shared_ptr<Line>> closing;
     for (const auto& [owner, line] : lines_) {
       if (channel != nullptr && owner != channel) continue;
-      line->is_closing = true;
+      line->closing_time = line->closing_time.value_or(start + line->timeout);
       closing.push_back(line);
     }
     lines_.erase(channel);
     changed_.notify_all();
-    const Deadline start = Clock::now();
     for (const std::shared_ptr<Line>& line : closing) {
-      changed_.wait_until(lock, start + line->timeout, [&] { return !line->is_serving; });
+      changed_.wait_until(lock, line->closing_time.value_or(start) + kGrace, [&] { return !line->is_serving; });
       line->is_abandoned = true;
       changed_.wait(lock, [&] { return !line->is_reporting; });
       let_thread_go(*line);
@@ -129,13 +132,15 @@ class Switchboard {
     std::unique_ptr<Connection> connection;
     std::unique_lock lock(mutex_);
     while (!line.is_abandoned) {
-      changed_.wait_for(lock, kLinger, [&] { return !line.waiting.empty() || line.is_closing; });
+      changed_.wait_for(lock, kLinger, [&] { return !line.waiting.empty() || line.closing_time; });
       if (line.waiting.empty()) break;
       std::list<Request> served;
       served.splice(served.end(), line.waiting, line.waiting.begin());
-      lock.unlock();
       const Request& first = served.front();
-      Answer answer = send(line, connection, first.commands, first.deadline.value_or(Clock::now() + line.timeout));
+      const Deadline deadline =
+          std::min(first.deadline.value_or(Clock::now() + line.timeout), line.closing_time.value_or(Deadline::max()));
+      lock.unlock();
+      Answer answer = send(line, connection, first.commands, deadline);
       lock.lock();
       if (line.is_abandoned) break;
 

@@ -121,6 +121,7 @@ class RedisConnection final : public Connection {
     context_.reset(redisConnectWithTimeout(address.host.c_str(), address.port, {left / 1000, left % 1000 * 1000}));
     if (!context_) throw std::bad_alloc();
     if (context_->err != 0) throw std::runtime_error("cannot connect: "s + context_->errstr);
+    time_left(deadline);  // After a name lookup that outlasted it, exit may be tearing OpenSSL down.
     context_->reader->fn = with_short_flat_lists(*context_->reader);
     fcntl(context_->fd, F_SETFD, FD_CLOEXEC);
     fcntl(context_->fd, F_SETFL, O_NONBLOCK);
