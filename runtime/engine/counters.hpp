@@ -48,15 +48,27 @@ class Stopwatch {
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
 
-/// Runs `work` and adds its time to the counter, whether it returns or throws.
+/// All that `timed` has counted on this thread.
+inline std::chrono::nanoseconds& time_counted() {
+  thread_local std::chrono::nanoseconds counted{};
+  return counted;
+}
+
+/// Runs `work` and adds its time to the counter, whether it returns or throws. What a `timed` inside it counts is left
+/// out, so that the counters add up.
 template <class Work>
 auto timed(Counters::Counter& nanoseconds, Work work) {
   struct Tally {
     Counters::Counter* total = nullptr;
-    Stopwatch watch;
-    ~Tally() { *total += static_cast<std::uint64_t>(watch.elapsed().count()); }
+    std::chrono::nanoseconds before = time_counted();
+    Stopwatch watch{};
+    ~Tally() {
+      const std::chrono::nanoseconds own = watch.elapsed() - (time_counted() - before);
+      time_counted() += own;
+      *total += static_cast<std::uint64_t>(own.count());
+    }
   };
-  const Tally tally{&nanoseconds, {}};
+  const Tally tally{&nanoseconds};
   return work();
 }
 

@@ -74,3 +74,13 @@ def test_a_heavy_template_is_found_by_the_servers_survey_while_that_holds(fleet,
     inner.write_text("#define LEAST 5\n" + HEAVY)
     report = fleet.host(SOURCES=root).do("launch(1)")
     assert ("static assertion failed" in report.error, has_read_all_sources(report)) == (True, True)
+
+
+def test_waiting_for_a_survey_is_not_counted_as_disk_time(fleet, redis, root):
+    (root / "include/inner.h").write_text("#define LEAST 0\n" + HEAVY)
+    fleet.seed(1, SOURCES=root)
+    host = fleet.host(SOURCES=root)
+    host.do("None")
+    redis("CLIENT", "PAUSE", 1000)
+    report = host.launch(1)
+    assert report.disk_seconds + report.remote_seconds <= report.seconds
