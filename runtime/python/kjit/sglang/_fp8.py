@@ -9,7 +9,7 @@ from torch.compiler import is_compiling
 from .. import _ops
 from .._ops import DType, Tensor
 from . import _specs
-from ._hook import OPS, DeclinedError, decline_unknown, hooks_of
+from ._hook import OPS, DeclinedError, decline_given, decline_unknown, hooks_of
 from ._specs import Need
 
 MODULE = f"{OPS}.quantization.per_token_group_quant"
@@ -109,8 +109,7 @@ def per_token_group_quant_8bit_v2(
 ) -> None:
     """The older kernel, which SGLang keeps for fp32 scales that are powers of two."""
     decline_unknown(more, unknown)
-    if fuse_silu_and_mul or masked_m is not None:
-        raise DeclinedError("fuse_silu_and_mul or masked_m is given")
+    decline_given(fuse_silu_and_mul=fuse_silu_and_mul, masked_m=masked_m)
     _check_outputs(output_q, output_s, group_size)
     _ask_if_compiling("quantize_fp8", group_size, input.dtype)
     _ops.quantize_fp8(input, output_q, output_s, power_of_two=scale_ue8m0, nan_as="min")
