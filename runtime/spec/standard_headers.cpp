@@ -81,9 +81,8 @@ constexpr std::array<std::string_view, kTraits> kImplicitNames{
 /// What base.h puts in std, other than the integers and the math functions' forms for float.
 constexpr std::string_view kInBase =
     " size_t ptrdiff_t nullptr_t byte memcpy memset printf abs labs llabs acos acosh asin asinh atan atan2 atanh cbrt"
-    " ceil copysign cos cosh erf erfc exp exp2 expm1 fabs fdim floor fma fmax fmin fmod frexp hypot ilogb isfinite "
-    "isinf"
-    " isnan ldexp lgamma llrint llround log log10 log1p log2 logb lrint lround modf nan nearbyint nextafter pow"
+    " ceil copysign cos cosh erf erfc exp exp2 expm1 fabs fdim floor fma fmax fmin fmod frexp hypot ilogb isfinite"
+    " isinf isnan ldexp lgamma llrint llround log log10 log1p log2 logb lrint lround modf nan nearbyint nextafter pow"
     " remainder remquo rint round scalbn signbit sin sinh sqrt tan tanh tgamma trunc ";
 
 bool lists(std::string_view names, std::string_view name) {
