@@ -43,6 +43,39 @@ def test_the_manuals_cub_reduction(run_python):
     assert "matches" in run_python(script, KJIT_CUDA_PATH=str(cccl)).stdout
 
 
+def test_cubs_umbrella_header():
+    cccl = headers("nvidia-cuda-cccl", "nvidia/cu13/include/cccl")
+    kernel = port("cub_sort", ["sort_and_sum<128, 4>"], include_dirs=[cccl])()
+    rows = torch.randint(-(10**6), 10**6, [33, 512], dtype=torch.int32, device="cuda")
+    expected, sums = rows.sort().values, torch.zeros_like(rows)
+    kernel.launch(rows, sums, grid=len(rows), block=128)
+    assert torch.equal(rows, expected)
+    assert torch.equal(sums, expected.cumsum(dim=1).int())
+
+
+def test_printf_with_the_formats_of_cinttypes(run_python):
+    script = f"""
+        import kjit, torch
+        torch.zeros(1, device="cuda")
+        template = kjit.load_jit("print_integers", file="{PORTS}/print_integers.cuh", entries=["print_integers"])
+        template().launch(-(2**40), 2**63 + 1, grid=1, block=1)
+        torch.cuda.synchronize()
+        """
+    widths = [f"{-(2 ** (bits - 1))} {2**bits - 1} {2**bits - 1:x} {bits}" for bits in (8, 16, 32, 64)]
+    assert run_python(script).stdout.splitlines() == [*widths, f"{-(2**40)} 1 4 {2**63 + 1}"]
+
+
+@pytest.mark.skipif(ARCH < (9, 0), reason="needs sm_90")
+@pytest.mark.parametrize(("triggers", "waits", "read"), [(True, True, 7), (True, False, 0), (False, False, 7)])
+def test_the_runtimes_calls_for_dependent_launch(triggers, waits, read):
+    kernels = port("dependent_launch", ["produce", "consume"], params=[kjit.pdl()])()
+    handover = torch.zeros(4, dtype=torch.int32, device="cuda")
+    kernels.launch(handover.clone(), waits, entry=1, grid=1, block=1)  # Loading a kernel may wait for running ones.
+    kernels.launch(handover, triggers, grid=1, block=1)
+    kernels.launch(handover, waits, entry=1, grid=1, block=1)
+    assert handover.tolist() == [1, triggers, 7, read]
+
+
 def test_a_grid_wide_sync():
     cccl = headers("nvidia-cuda-cccl", "nvidia/cu13/include/cccl")
     kernel = port("grid_sync", ["subtract_max"], include_dirs=[cccl])()
