@@ -34,6 +34,16 @@ TEST_CASE("selftest covers every kernel, and fails each check on a GPU that comp
   }
 }
 
+TEST_CASE("selftest and bench write to a log as they go, and not only at the end") {
+  const std::string command = GENERATE("selftest", "bench");
+  User user;
+  use_idle_gpu(user);
+  user.set("KJIT_LOG", "info");
+  const std::string log = user.kjit(command + " store_cache 2>&1").out;
+  REQUIRE_THAT(log, mentions("compiled "));
+  CHECK(log.find("(sm_90)\n") < log.rfind("compiled "));
+}
+
 TEST_CASE("bench divides a replay among its launches, and leaves no files behind") {
   User user;
   use_idle_gpu(user);

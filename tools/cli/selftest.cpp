@@ -5,6 +5,7 @@
 #include "cli/commands.hpp"
 #include "cli/json.hpp"
 #include "cli/rig.hpp"
+#include "cli/text.hpp"
 #include "cli/selection.hpp"
 
 namespace kjit::cli {
@@ -36,6 +37,7 @@ Exit selftest(const std::string& kernel, Format format) {
   for (const Template* op : templates_named(kernel)) {
     std::ranges::move(workloads::suite_of(*op).checks, std::back_inserter(checks));
   }
+  print_line_by_line();
   const OpenRig open(Config::from_environment());
   const Gpu& gpu = rig().gpu;
   if (format == Format::kText) fmt::print("{} ({})\n", gpu.name, gpu.target.name());

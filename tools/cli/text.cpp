@@ -52,6 +52,8 @@ std::string count_text(std::uint64_t count, std::string_view one, std::string_vi
   return fmt::format("{} {}", count, count == 1 ? one : many);
 }
 
+void print_line_by_line() { static_cast<void>(std::setvbuf(stdout, nullptr, _IOLBF, 0)); }
+
 void write_stderr(std::string_view text) noexcept {
   static_cast<void>(std::fwrite(text.data(), 1, text.size(), stderr));
 }

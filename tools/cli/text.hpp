@@ -22,6 +22,10 @@ std::string time_text(std::chrono::duration<double> time);
 /// "1 entry", "2 entries".
 std::string count_text(std::uint64_t count, std::string_view one, std::string_view many);
 
+/// For a command that runs long, before its first output. A pipe or a file then gets each line at once, as a terminal
+/// does.
+void print_line_by_line();
+
 /// Never throws: there would be nowhere left to tell.
 void write_stderr(std::string_view text) noexcept;
 

@@ -110,6 +110,7 @@ void print_text(const OpBench& op, const OpResult& result) {
 Exit bench(const std::string& kernel, Format format) {
   std::vector<OpBench> ops;
   for (const Template* op : templates_named(kernel)) ops.push_back({op->name(), workloads::suite_of(*op)});
+  print_line_by_line();
   const Meter meter;
   const Gpu& gpu = workloads::rig().gpu;
   if (format == Format::kText) fmt::print("{} ({})\n", gpu.name, gpu.target.name());
