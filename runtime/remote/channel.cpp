@@ -36,10 +36,11 @@ struct Line {
   std::chrono::milliseconds timeout;
   std::list<Request> waiting{};
   std::thread thread{};
-  std::optional<Deadline> closing_time{};  ///< No exchange goes on past it.
+  std::optional<Deadline> closing_time{};  ///< No exchange goes on past it, and no answer is reported.
   bool is_serving = false;
   bool is_reporting = false;
-  bool is_abandoned = false;
+
+  bool is_closed() const { return closing_time && Clock::now() >= *closing_time; }
 };
 
 /// Waits for a thread that has stopped serving to end. OpenSSL frees a thread's state as it ends and all threads' at
@@ -121,7 +122,6 @@ class Switchboard {
     changed_.notify_all();
     for (const std::shared_ptr<Line>& line : closing) {
       changed_.wait_until(lock, line->closing_time.value_or(start) + kGrace, [&] { return !line->is_serving; });
-      line->is_abandoned = true;
       changed_.wait(lock, [&] { return !line->is_reporting; });
       let_thread_go(*line);
     }
@@ -131,7 +131,7 @@ class Switchboard {
   void serve(Line& line) {
     std::unique_ptr<Connection> connection;
     std::unique_lock lock(mutex_);
-    while (!line.is_abandoned) {
+    while (!line.is_closed()) {
       changed_.wait_for(lock, kLinger, [&] { return !line.waiting.empty() || line.closing_time; });
       if (line.waiting.empty()) break;
       std::list<Request> served;
@@ -142,7 +142,7 @@ class Switchboard {
       lock.unlock();
       Answer answer = send(line, connection, first.commands, deadline);
       lock.lock();
-      if (line.is_abandoned) break;
+      if (line.is_closed()) break;
 
       // Those behind it would each wait as long to learn the same.
       if (!answer.fault.empty() && !answer.is_oversized) served.splice(served.end(), line.waiting);
