@@ -66,7 +66,7 @@ def test_printf_with_the_formats_of_cinttypes(run_python):
 
 
 @pytest.mark.skipif(ARCH < (9, 0), reason="needs sm_90")
-@pytest.mark.parametrize(("triggers", "waits", "read"), [(True, True, 7), (True, False, 0), (False, False, 7)])
+@pytest.mark.parametrize(("triggers", "waits", "read"), [(True, True, 7), (True, False, 0), (False, True, 7)])
 def test_the_runtimes_calls_for_dependent_launch(triggers, waits, read):
     kernels = port("dependent_launch", ["produce", "consume"], params=[kjit.pdl()])()
     handover = torch.zeros(4, dtype=torch.int32, device="cuda")

@@ -81,6 +81,7 @@ def test_waiting_for_a_survey_is_not_counted_as_disk_time(fleet, redis, root):
     fleet.seed(1, SOURCES=root)
     host = fleet.host(SOURCES=root)
     host.do("None")
-    redis("CLIENT", "PAUSE", 1000)
+    redis("CLIENT", "PAUSE", 3000)
     report = host.launch(1)
+    assert report.remote_seconds > 1
     assert report.disk_seconds + report.remote_seconds <= report.seconds

@@ -5,8 +5,8 @@
 #include "cli/commands.hpp"
 #include "cli/json.hpp"
 #include "cli/rig.hpp"
-#include "cli/text.hpp"
 #include "cli/selection.hpp"
+#include "cli/text.hpp"
 
 namespace kjit::cli {
 namespace {
